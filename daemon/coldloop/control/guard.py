@@ -1,0 +1,183 @@
+"""The guard: the only maker of Commands. Pure, blind to who asked, and batched on leading axes.
+
+Where two rules conflict, the earlier in this list wins:
+
+1. `range`, `valve_floor`: setpoints stay inside their limits, and valve shares sum to 1.
+2. `dew_point`: supply stays above the room's dew point, by a margin.
+3. `trip`: a CDU with a branch at the trip temperature gets full cooling, at once.
+4. `slew`: setpoints move no faster than their slew limits.
+5. `blind`: a CDU with a branch of unknown temperature goes to full cooling.
+6. `finite`: a setpoint that is not a number stays where it was.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from coldloop.config.rules import Limits
+from coldloop.signals import Command, Setpoints
+from coldloop.site import Bools, Floats, Ints, Site
+
+# A smaller change is rounding: it is made, but not reported.
+_NOTICEABLE = 1e-9
+
+
+@dataclass(frozen=True, slots=True)
+class Intervention:
+    """One rule's change to one actuator. `where` holds flat indices of CDUs or branches."""
+
+    rule: str
+    actuator: str
+    where: Ints
+    asked: Floats
+    applied: Floats
+
+
+@dataclass(frozen=True, slots=True)
+class Verdict:
+    command: Command
+    #: Which branches are tripped. Pass it back in with the next call.
+    tripped: Bools
+    interventions: tuple[Intervention, ...]
+
+
+class _Setpoint:
+    """One actuator's value on its way through the rules, and who changed it."""
+
+    def __init__(self, actuator: str, asked: Floats, previous: Floats) -> None:
+        self.actuator = actuator
+        self.asked = self.value = np.asarray(asked, dtype=float)
+        self.previous = previous
+        self.changes: list[tuple[str, Bools]] = []
+        self.apply("finite", np.where(np.isfinite(self.asked), self.asked, previous))
+
+    def apply(self, rule: str, value: Floats) -> None:
+        kept = np.abs(value - self.value) <= _NOTICEABLE
+        if not kept.all():
+            self.changes.append((rule, ~kept))
+        self.value = np.asarray(value)
+
+    def interventions(self) -> list[Intervention]:
+        return [
+            Intervention(rule, self.actuator, np.flatnonzero(at), self.asked[at], self.value[at])
+            for rule, at in self.changes
+        ]
+
+
+def guard(
+    site: Site,
+    limits: Limits,
+    asked: Setpoints,
+    *,
+    previous: Setpoints,
+    tripped: Bools,
+    branch_temperature_k: Floats,
+    branch_power_w: Floats,
+    dew_point_k: ArrayLike = np.nan,
+    dt_s: float,
+) -> Verdict:
+    """Turns whatever was asked into a safe command. `previous` must be finite."""
+    blind = ~np.isfinite(branch_temperature_k)
+    cooled = branch_temperature_k <= limits.branch_trip_k - limits.trip_hysteresis_k
+    tripped = np.where(
+        blind, tripped, (branch_temperature_k >= limits.branch_trip_k) | (tripped & ~cooled)
+    )
+    cdu_blind, cdu_tripped = site.any_by_cdu(blind), site.any_by_cdu(tripped)
+
+    supply = _Setpoint("supply", asked.supply_k, previous.supply_k)
+    _bound(supply, limits.supply_k, 0, limits.supply_slew_k_per_s * dt_s, cdu_blind, cdu_tripped)
+    if "dew_point" in site.sensors:
+        floor_k = np.asarray(dew_point_k, dtype=float)[..., None] + limits.dew_point_margin_k
+        floor_k = np.where(np.isfinite(floor_k), floor_k, previous.supply_k)
+        supply.apply("dew_point", np.maximum(supply.value, np.minimum(floor_k, limits.supply_k[1])))
+
+    dp = _Setpoint("dp", asked.dp_kpa, previous.dp_kpa)
+    _bound(dp, limits.dp_kpa, 1, limits.dp_slew_kpa_per_s * dt_s, cdu_blind, cdu_tripped)
+
+    # The tower serves the whole hall, so one blind CDU does not take it from the controller.
+    tower = _Setpoint("tower", asked.tower_k, previous.tower_k)
+    all_blind, any_tripped = np.asarray(cdu_blind.all(-1)), np.asarray(cdu_tripped.any(-1))
+    _bound(tower, limits.tower_k, 0, limits.tower_slew_k_per_s * dt_s, all_blind, any_tripped)
+
+    valves = _Setpoint("valve", asked.valves, previous.valves)
+    _bound_valves(valves, site, limits, dt_s, blind, tripped, branch_temperature_k, branch_power_w)
+
+    offered = [s for s in (supply, dp, valves, tower) if s.actuator in site.actuators]
+    return Verdict(
+        Command(supply.value, dp.value, valves.value, tower.value),
+        tripped,
+        tuple(each for setpoint in offered for each in setpoint.interventions()),
+    )
+
+
+def _bound(
+    setpoint: _Setpoint,
+    bounds: tuple[float, float],
+    coolest: int,
+    step: float,
+    blind: Bools,
+    tripped: Bools,
+) -> None:
+    """Applies the rules from weakest to strongest. `bounds[coolest]` is full cooling."""
+    previous = _clip(setpoint.previous, *bounds)
+    setpoint.apply("range", _clip(setpoint.value, *bounds))
+    if blind.any():
+        setpoint.apply("blind", np.where(blind & ~tripped, bounds[coolest], setpoint.value))
+    slewed = _clip(setpoint.value, previous - step, previous + step)
+    setpoint.apply("slew", np.where(tripped, setpoint.value, slewed))
+    if tripped.any():
+        setpoint.apply("trip", np.where(tripped, bounds[coolest], setpoint.value))
+
+
+def _bound_valves(
+    valves: _Setpoint,
+    site: Site,
+    limits: Limits,
+    dt_s: float,
+    blind: Bools,
+    tripped: Bools,
+    temperature_k: Floats,
+    power_w: Floats,
+) -> None:
+    floor = limits.valve_floor * site.equal_shares
+    previous = _above(site, site.shares(_clip(valves.previous, 0.0, 1e9)), floor)
+    valves.apply("range", site.shares(_clip(valves.value, 0.0, 1e9)))
+    valves.apply("valve_floor", _above(site, valves.value, floor))
+    never_closing = np.where(blind, previous, floor)
+    if blind.any():
+        evened = _above(site, site.equal_shares, never_closing)
+        valves.apply("blind", np.where(_siblings(site, blind), evened, valves.value))
+
+    # Moving along the line between two valid sets of shares keeps the sum and the floors.
+    move, step = valves.value - previous, limits.valve_slew_per_s * dt_s
+    largest = site.per_branch(site.max_by_cdu(np.abs(move)))
+    slewed = previous + move * (step / np.maximum(largest, step))
+    valves.apply("slew", np.where(largest > step, slewed, valves.value))
+
+    if tripped.any():
+        # Flow follows load, doubled where tripped: starving the others would only trip them next.
+        load = site.shares(_clip(power_w, 0.0, 1e9))
+        wanted = site.shares(np.where(tripped, 2 * np.maximum(load, site.equal_shares), load))
+        hottest = temperature_k >= site.per_branch(site.max_by_cdu(temperature_k))
+        rescue = _above(site, wanted, np.where(hottest & tripped, previous, never_closing))
+        valves.apply("trip", np.where(_siblings(site, tripped), rescue, valves.value))
+
+
+def _above(site: Site, shares: Floats, floor: Floats) -> Floats:
+    """Lifts shares to their floors, at the cost of the others' surplus, so the sum stays 1."""
+    short = shares < floor
+    if not short.any():
+        return shares
+    spare = np.maximum(1.0 - site.per_branch(site.sum_by_cdu(floor)), 0.0)
+    lifted = floor + spare * site.shares(np.maximum(shares - floor, 0.0))
+    return np.where(_siblings(site, short), lifted, shares)
+
+
+def _siblings(site: Site, flags: Bools) -> Bools:
+    """Every branch of each CDU that has a flagged one."""
+    return site.per_branch(site.any_by_cdu(flags))
+
+
+def _clip(value: Floats, low: Floats | float, high: Floats | float) -> Floats:
+    return np.minimum(np.maximum(value, low), high)  # np.clip costs three times as much.

@@ -1,0 +1,25 @@
+"""The errors that a user is meant to read. Each names the place, the value and the mend."""
+
+
+class ColdloopError(Exception):
+    """Something failed while running."""
+
+    exit_status = 1
+
+
+class InputError(ColdloopError):
+    """The usage, the config or an input file is wrong, and a person must mend it."""
+
+    exit_status = 2
+
+
+class PlantError(ColdloopError):
+    """The plant is gone for good, so the run ends."""
+
+
+class Unavailable(ColdloopError):
+    """Raised from `decide` when something that the controller relies on is away.
+
+    Its last proposal holds until it expires, and then the baseline acts. The worker is not to
+    blame, so it is neither restarted nor locked out.
+    """

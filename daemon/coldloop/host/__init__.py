@@ -1,0 +1,1 @@
+"""Finds controller plugins, runs each in a process of its own, and swaps them."""

@@ -1,0 +1,1 @@
+"""The record of every tick: its store, its queries and its explanations."""

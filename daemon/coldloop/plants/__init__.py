@@ -1,0 +1,1 @@
+"""What is controlled: each plant gives a Reading and takes a Command."""

@@ -1,0 +1,37 @@
+"""What the loop asks of a plant, and what it lends to one."""
+
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+from coldloop.clock import Clock
+from coldloop.control.record import TickRecord
+from coldloop.signals import Reading
+
+
+class Plant(Protocol):
+    async def start(self) -> None:
+        """Gets ready for the first read. Raises InputError where the config does not fit."""
+
+    async def read(self, time_s: float) -> Reading:
+        """The plant `time_s` into the run, within a bounded wait. May raise PlantError."""
+
+    def send(self, record: TickRecord) -> None:
+        """Takes a completed tick, without waiting. The next read is one period later, or more."""
+
+    async def close(self) -> None:
+        """Releases the plant, within a bounded wait. It is called even if `start` failed."""
+
+
+@dataclass(frozen=True)
+class Link:
+    clock: Clock
+    #: Carries out an operator's request, such as {"action": "swap", "controller": "ppo"}, given
+    #: who sent it. It is journalled. Returns {"ok": bool, "message": str}, and never raises.
+    request: Callable[[dict[str, Any], str], Awaitable[dict[str, Any]]]
+    #: Puts an event in the journal and the log: its kind, a sentence, and facts fit for JSON.
+    event: Callable[[str, str, dict[str, Any]], None]
+    #: What `coldloop status --json` prints.
+    status: Callable[[], dict[str, Any]]
+    #: The plain-language account of a tick.
+    explain: Callable[[TickRecord], str]

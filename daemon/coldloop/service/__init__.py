@@ -1,0 +1,1 @@
+"""The loop and what surrounds it: clocks, the admin socket, systemd and logs."""

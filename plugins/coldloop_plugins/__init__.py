@@ -1,0 +1,1 @@
+"""The controllers that ship with Coldloop. They use the same API as anybody's."""
