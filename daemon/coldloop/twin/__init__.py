@@ -1,0 +1,7 @@
+"""A physical model of a liquid-cooled hall, fitted to logged runs of the Frontier FMU."""
+
+from coldloop.twin.model import Twin, steady_state
+from coldloop.twin.parameters import CABINETS_PER_CDU, Parameters, nominal_power_w
+from coldloop.twin.state import Outputs
+
+__all__ = ["CABINETS_PER_CDU", "Outputs", "Parameters", "Twin", "nominal_power_w", "steady_state"]
