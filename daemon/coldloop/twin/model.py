@@ -70,11 +70,11 @@ class Twin:
     ) -> Outputs:
         """Holds the inputs for `dt_s`, and returns the outputs at the end of that time."""
         plant = self._plant
-        power_w, air_k = np.asarray(branch_power_w, float), np.asarray(wet_bulb_k, float)
+        heat_w, air_k = plant.heat_w(branch_power_w), np.asarray(wet_bulb_k, float)
         shares = plant.shares(setpoints.valves)
         count = math.ceil(dt_s / plant.longest_step_s)
         for _ in range(count):
-            self.state = plant.advance(self.state, setpoints, shares, power_w, air_k, dt_s / count)
+            self.state = plant.advance(self.state, setpoints, shares, heat_w, air_k, dt_s / count)
         return self.outputs()
 
     def outputs(self) -> Outputs:
@@ -115,6 +115,7 @@ class _Plant:
         lags_s = self.loop_s, self.basin_s, p.fan_lag_s, p.valve_lag_s
         self.longest_step_s = min(_LONGEST_STEP_S, *(float(np.min(s)) / 2 for s in lags_s))
 
+        self.shared = _column(np.minimum(p.shared_heat, 1.0))
         self.flow_per_kpa = _column(p.flow_kg_per_s_kpa * WATER_J_PER_KG_K)
         self.cdu_ua, self.cdu_primary = _column(p.exchanger_w_per_k), _column(self.primary)
         self.pump_lag_s, self.valve_lag_s = _column(p.pump_lag_s), _column(p.valve_lag_s)
@@ -126,6 +127,13 @@ class _Plant:
         openings = np.maximum(valves, _LEAST_SHARE * self.site.equal_shares)
         shares: Floats = openings / self.site.per_branch(self.site.sum_by_cdu(openings))
         return shares
+
+    def heat_w(self, branch_power_w: ArrayLike) -> Floats:
+        """What enters each branch's water, in all the cabinets of its CDU."""
+        site = self.site
+        own_w = np.full(site.n_branches, float(CABINETS_PER_CDU)) * np.asarray(branch_power_w)
+        heat_w: Floats = own_w + self.shared * (site.per_branch(site.mean_by_cdu(own_w)) - own_w)
+        return heat_w
 
     def outputs(self, state: State) -> Outputs:
         p, n_cdus = self.parameters, self.site.n_cdus
@@ -139,7 +147,7 @@ class _Plant:
         )
 
     def advance(
-        self, was: State, asked: Setpoints, shares: Floats, power_w: Floats, air_k: Floats, s: float
+        self, was: State, asked: Setpoints, shares: Floats, heat_w: Floats, air_k: Floats, s: float
     ) -> State:
         site, fan_lag_s = self.site, self.parameters.fan_lag_s
         dp_aim_kpa = np.maximum(asked.dp_kpa, _LEAST_DP_KPA)
@@ -152,7 +160,7 @@ class _Plant:
         # A CDU's own loop is too quick to predict. Its means are linear in the supply's: solve it.
         flow = self.flow_per_kpa * dp_kpa
         branch_flow = site.per_branch(flow) * shares
-        rise_k = CABINETS_PER_CDU * power_w / branch_flow
+        rise_k = heat_w / branch_flow
         branch_turns = branch_flow * (s / self.branch_j_per_k)
         renewed = _renewed(branch_turns)
         unfed_k = was.branch_k + renewed * (rise_k - was.branch_k)
@@ -208,7 +216,7 @@ class _Plant:
             np.shape(asked.tower_k),
             *(np.shape(a)[:-1] for a in rows),
         )
-        branch_w = CABINETS_PER_CDU * np.broadcast_to(power_w, (*batch, site.n_branches))
+        branch_w = np.broadcast_to(self.heat_w(power_w), (*batch, site.n_branches))
         cdu_w = site.sum_by_cdu(branch_w)
         passed_w = cdu_w.mean(-1)
 

@@ -44,11 +44,13 @@ class Parameters:
     """Each is a number, or an array of the batch's shape. docs/twin.md gives their sources."""
 
     # Fitted by benchmarks/twin_fit.py.
-    exchanger_w_per_k: Value = 400e3
-    primary_kg_per_s: Value = 12.0
-    tower_kg_per_s: Value = 15.8
-    plant_pump_w: Value = 9960.0
-    cdu_pump_w_per_kpa2: Value = 4.6
+    exchanger_w_per_k: Value = 834e3
+    primary_kg_per_s: Value = 12.01
+    tower_kg_per_s: Value = 15.43
+    plant_pump_w: Value = 9956.0
+    cdu_pump_w_per_kpa2: Value = 4.638
+    #: The part of a branch's heat that spreads through the cabinet, evenly over its branches.
+    shared_heat: Value = 0.229
 
     # Published for the Frontier model.
     flow_kg_per_s_kpa: Value = 12.26 / 27.5
