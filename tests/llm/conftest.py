@@ -1,0 +1,3 @@
+from tests.llm.servers import fake_server, llama_server
+
+__all__ = ["fake_server", "llama_server"]
