@@ -21,6 +21,8 @@ _DAY_S = 86_400.0
 #: So that somebody who watches a new run sees the load change.
 _FIRST_CHANGE_S = 45.0
 
+#: The levels are for a CDU with this many branches.
+_BRANCHES = 3
 _WARM_FULL_W, _COOL_FULL_W = 70e3, 115e3
 _IDLE = 0.26
 #: What the machine runs in a slot: nothing; one job on all of it; a job for each CDU; a job for
@@ -146,4 +148,5 @@ class Generated:
         pause = np.clip(self._drift("pause", times_s, 90, site.n_cdus) - 0.75, 0, 1)
         jitter = 0.02 * (self._draw("jitter", times_s // _KNOT_S, site.n_branches) - 0.5)
         power_w = (steady_w + light_w * wander) * (1 - site.per_branch(pause) + jitter)
-        return power_w, self._wet_bulb_k(times_s)
+        # A CDU is the same size however many branches share its load.
+        return power_w * (_BRANCHES * site.equal_shares), self._wet_bulb_k(times_s)

@@ -45,10 +45,9 @@ class Sheet:
             return self.error(cell // len(columns), columns[cell % len(columns)], complaint)
 
         decimal = _decimal_mark(text, "".join(self.column(small)))
-        if decimal is None and (mark := re.search("[.,]", text)):
-            if mark[0] == "," or self.separator == ";":
-                mend = "may or may not be in thousands. Save the file without digit grouping."
-                raise error(text.count("\n", 0, mark.start()), mend)
+        if decimal is None and (mark := re.search("[.,]" if self.separator == ";" else ",", text)):
+            mend = "may or may not be in thousands. Save the file without digit grouping."
+            raise error(text.count("\n", 0, mark.start()), mend)
         decimal = decimal or "."
         group = "," if decimal == "." else "."
         if group in text:

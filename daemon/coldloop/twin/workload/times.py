@@ -1,4 +1,4 @@
-"""A workload's time column as seconds, from numbers, times of day or dates in any usual spelling."""
+"""A workload's time column as seconds, from numbers, times of day or dates, however spelt."""
 
 import re
 from datetime import UTC, datetime
