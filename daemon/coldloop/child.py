@@ -60,7 +60,7 @@ class Child:
                 pass_fds=[theirs.fileno()],
                 cwd=cwd,
                 env={k: v for k, v in environment.items() if k not in _NOT_INHERITED},
-                start_new_session=True,  # Ctrl-C is for the parent, which ends us in good order.
+                process_group=0,  # Ctrl-C is for the parent, which ends us in good order.
             )
         except OSError:
             self._socket.close()

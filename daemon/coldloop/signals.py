@@ -28,6 +28,9 @@ class Setpoints:
     valves: Floats
     tower_k: Floats
 
+    def arrays(self) -> tuple[Floats, Floats, Floats, Floats]:
+        return self.supply_k, self.dp_kpa, self.valves, self.tower_k
+
     @classmethod
     def resting(cls, site: Site, wet_bulb_k: ArrayLike) -> Self:
         tower_k = np.asarray(np.asarray(wet_bulb_k, dtype=float) + RESTING_APPROACH_K)

@@ -81,6 +81,15 @@ class Site:
         pairs = zip(self.cdus, self.branches, strict=True)
         return tuple((cdu, branch) for cdu, names in pairs for branch in names)
 
+    def name_cdus(self, indices: Ints) -> str:
+        """`CDU 2`, `CDUs 2 and 3`, or `CDUs 2, 3, 5 and 40 more`."""
+        if len(indices) == 1:
+            return f"CDU {self.cdus[indices[0]]}"
+        names = [self.cdus[index] for index in indices[:5]]
+        if len(indices) > 5:
+            names[3:] = [f"{len(indices) - 3} more"]
+        return f"CDUs {', '.join(names[:-1])} and {names[-1]}"
+
     def sum_by_cdu(self, values: Floats) -> Floats:
         return np.add.reduceat(values, self.first_branch, axis=-1)
 

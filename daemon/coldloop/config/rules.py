@@ -36,3 +36,16 @@ class Objective(Table):
     kind: Literal["track", "energy"] = "track"
     target_k: Kelvin = 303.15
     ceiling_k: Kelvin = 318.15
+
+
+class Tuning(Table):
+    """`[controllers.baseline]`: the few numbers that an engineer would set on site."""
+
+    #: How far under the ceiling it aims to keep the hottest branch.
+    margin_k: NotNegative = 1.5
+    #: The time in which an error of 1 K moves a temperature setpoint by 1 K.
+    response_s: Positive = 240.0
+    #: It acts on where a branch will be after this long, at its present trend.
+    lookahead_s: NotNegative = 180.0
+    #: The range of the tower setpoint, over the wet bulb.
+    approach_k: Range = (3.0, 12.0)

@@ -18,15 +18,16 @@ from pydantic import (
 from coldloop.config.explain import ExplainSettings
 from coldloop.config.llm import LlmSettings
 from coldloop.config.mqtt import MqttSettings
-from coldloop.config.rules import Limits, Objective
+from coldloop.config.rules import Limits, Objective, Tuning
 from coldloop.config.simulated import FmuSettings, TwinSettings, WorkloadSettings
-from coldloop.config.table import ConfigPath, NotNegative, Positive, Table
+from coldloop.config.table import ConfigPath, NotNegative, Positive, Table, parse_table
 from coldloop.config.web import WebSettings
+from coldloop.control.record import BASELINE, Rules
+from coldloop.errors import InputError
 from coldloop.site import Site, numbered
 
 MAX_CDUS = 10_000
 MAX_BRANCHES = 256
-BASELINE = "baseline"
 
 PlantSettings = TwinSettings | FmuSettings | MqttSettings
 _PLANTS: dict[str, type[PlantSettings]] = {
@@ -154,7 +155,18 @@ class Settings(Table):
             )
         if "branch_temperature" not in self.plant.sensors():
             raise ValueError("plant.read.branch_temperature is missing. The guard needs it.")
+        try:
+            self._tuning()
+        except InputError as error:
+            raise ValueError(str(error)) from None
         return self
+
+    def _tuning(self) -> Tuning:
+        options = self.controller_table(BASELINE).model_dump(exclude_unset=True)
+        return parse_table(Tuning, options, "controllers.baseline")
+
+    def controller_table(self, name: str) -> ControllerSettings:
+        return self.controllers.get(name) or ControllerSettings()
 
     @property
     def base(self) -> Path:
@@ -167,6 +179,10 @@ class Settings(Table):
         return Site(
             self.site.cdus, self.site.branches, self.plant.actuators(), self.plant.sensors()
         )
+
+    @property
+    def rules(self) -> Rules:
+        return Rules(self.layout, self.limits, self.objective, self.loop.period_s, self._tuning())
 
     @property
     def controller(self) -> str:

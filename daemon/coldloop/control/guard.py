@@ -120,11 +120,11 @@ def _bound(
     tripped: Bools,
 ) -> None:
     """Applies the rules from weakest to strongest. `bounds[coolest]` is full cooling."""
-    previous = _clip(setpoint.previous, *bounds)
-    setpoint.apply("range", _clip(setpoint.value, *bounds))
+    previous = clip(setpoint.previous, *bounds)
+    setpoint.apply("range", clip(setpoint.value, *bounds))
     if blind.any():
         setpoint.apply("blind", np.where(blind & ~tripped, bounds[coolest], setpoint.value))
-    slewed = _clip(setpoint.value, previous - step, previous + step)
+    slewed = clip(setpoint.value, previous - step, previous + step)
     setpoint.apply("slew", np.where(tripped, setpoint.value, slewed))
     if tripped.any():
         setpoint.apply("trip", np.where(tripped, bounds[coolest], setpoint.value))
@@ -141,30 +141,26 @@ def _bound_valves(
     power_w: Floats,
 ) -> None:
     floor = limits.valve_floor * site.equal_shares
-    previous = _above(site, site.shares(_clip(valves.previous, 0.0, 1e9)), floor)
-    valves.apply("range", site.shares(_clip(valves.value, 0.0, 1e9)))
-    valves.apply("valve_floor", _above(site, valves.value, floor))
+    previous = lift(site, site.shares(clip(valves.previous, 0.0, 1e9)), floor)
+    valves.apply("range", site.shares(clip(valves.value, 0.0, 1e9)))
+    valves.apply("valve_floor", lift(site, valves.value, floor))
     never_closing = np.where(blind, previous, floor)
     if blind.any():
-        evened = _above(site, site.equal_shares, never_closing)
+        evened = lift(site, site.equal_shares, never_closing)
         valves.apply("blind", np.where(_siblings(site, blind), evened, valves.value))
 
-    # Moving along the line between two valid sets of shares keeps the sum and the floors.
-    move, step = valves.value - previous, limits.valve_slew_per_s * dt_s
-    largest = site.per_branch(site.max_by_cdu(np.abs(move)))
-    slewed = previous + move * (step / np.maximum(largest, step))
-    valves.apply("slew", np.where(largest > step, slewed, valves.value))
+    valves.apply("slew", toward(site, previous, valves.value, limits.valve_slew_per_s * dt_s))
 
     if tripped.any():
         # Flow follows load, doubled where tripped: starving the others would only trip them next.
-        load = site.shares(_clip(power_w, 0.0, 1e9))
+        load = site.shares(clip(power_w, 0.0, 1e9))
         wanted = site.shares(np.where(tripped, 2 * np.maximum(load, site.equal_shares), load))
         hottest = temperature_k >= site.per_branch(site.max_by_cdu(temperature_k))
-        rescue = _above(site, wanted, np.where(hottest & tripped, previous, never_closing))
+        rescue = lift(site, wanted, np.where(hottest & tripped, previous, never_closing))
         valves.apply("trip", np.where(_siblings(site, tripped), rescue, valves.value))
 
 
-def _above(site: Site, shares: Floats, floor: Floats) -> Floats:
+def lift(site: Site, shares: Floats, floor: Floats) -> Floats:
     """Lifts shares to their floors, at the cost of the others' surplus, so the sum stays 1."""
     short = shares < floor
     if not short.any():
@@ -174,10 +170,17 @@ def _above(site: Site, shares: Floats, floor: Floats) -> Floats:
     return np.where(_siblings(site, short), lifted, shares)
 
 
+def toward(site: Site, shares: Floats, wanted: Floats, step: float) -> Floats:
+    """Moves no share by more than `step`. A straight line keeps the sum and the floors."""
+    move = wanted - shares
+    largest = site.per_branch(site.max_by_cdu(np.abs(move)))
+    return np.where(largest > step, shares + move * (step / np.maximum(largest, step)), wanted)
+
+
 def _siblings(site: Site, flags: Bools) -> Bools:
     """Every branch of each CDU that has a flagged one."""
     return site.per_branch(site.any_by_cdu(flags))
 
 
-def _clip(value: Floats, low: Floats | float, high: Floats | float) -> Floats:
+def clip(value: Floats, low: Floats | float, high: Floats | float) -> Floats:
     return np.minimum(np.maximum(value, low), high)  # np.clip costs three times as much.

@@ -1,11 +1,13 @@
 """What one tick leaves behind: all that was read, proposed and sent, and who decided."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
-from coldloop.config.rules import Limits, Objective
+from coldloop.config.rules import Limits, Objective, Tuning
 from coldloop.control.guard import Intervention
 from coldloop.signals import Alarm, Command, Proposal, Reading, Setpoints
 from coldloop.site import Bools, Floats, Site
+
+BASELINE = "baseline"
 
 
 @dataclass(frozen=True, slots=True)
@@ -16,6 +18,7 @@ class Rules:
     limits: Limits
     objective: Objective
     period_s: float
+    tuning: Tuning = field(default_factory=Tuning)
 
 
 @dataclass(frozen=True, slots=True)
@@ -94,6 +97,8 @@ class TickRecord:
     controller: str
     #: True when the baseline stood in for the controller in charge.
     fallback: bool
+    #: Why the baseline did, or would have done, what it did.
+    baseline_reason: str = ""
     #: The setpoints that the command moved from.
     previous: Setpoints
     command: Command

@@ -1,0 +1,59 @@
+"""What the daemon tells a worker about its controller, and what the worker says back."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from coldloop.site import Site
+
+if TYPE_CHECKING:
+    from coldloop.config.settings import Settings
+
+TIMING_KEYS = ("period_s", "deadline_s", "max_age_s")
+
+
+@dataclass(frozen=True)
+class Spec:
+    name: str
+    #: The name that a plugin registers, which `use` can make differ.
+    plugin: str
+    site: Site
+    options: dict[str, Any]
+    #: The config's own period, deadline, maximum age and advisor, where it gives them.
+    overrides: dict[str, Any]
+    #: The tables of the config that a plugin may ask for.
+    tables: dict[str, Any]
+    loop_period_s: float
+    memory_mb: int
+    folder: Path
+    base: Path
+
+
+@dataclass(frozen=True)
+class Hello:
+    """A controller that is loaded and ready."""
+
+    period_s: float
+    deadline_s: float
+    max_age_s: float
+    advisor: str | None
+    version: str
+    digest: str
+    #: The tables of the config that it asked for.
+    tables: list[str]
+
+
+def spec_for(name: str, settings: "Settings") -> Spec:
+    table = settings.controller_table(name)
+    return Spec(
+        name=name,
+        plugin=table.use or name,
+        site=settings.layout,
+        options=dict(table.model_extra or {}),
+        overrides=table.model_dump(include={*TIMING_KEYS, "advisor"}, exclude_none=True),
+        tables=settings.model_dump(mode="json", include={"llm", "limits", "objective", "metrics"}),
+        loop_period_s=settings.loop.period_s,
+        memory_mb=table.memory_mb,
+        folder=settings.plugins.dir,
+        base=settings.base,
+    )
