@@ -81,7 +81,9 @@ class Instance:
             for offset, index in enumerate(indices):
                 suffix = f"[{','.join(map(str, index))}]" if index else ""
                 self._places[name + suffix] = Place(variable, offset)
-        self._fmu = fmpy.instantiate_fmu(str(self._folder), self._description, "CoSimulation")
+        self._fmu = fmpy.instantiate_fmu(
+            str(self._folder), self._description, "CoSimulation", require_functions=False
+        )
 
     def find(self, name: str, key: str) -> Place:
         """`key` is the part of the config that names it."""
@@ -182,10 +184,11 @@ def _unpack(path: Path, folder: Path) -> Any:
         ) from None
     if description.fmiVersion.startswith("1") or description.coSimulation is None:
         raise InputError(f"{where} is not for FMI 2 or 3 co-simulation. Export it as that.")
-    if not {fmpy.platform, fmpy.platform_tuple} & set(platforms):
+    fmpy.extract(path, folder)
+    here = fmpy.platform_tuple if description.fmiVersion.startswith("3") else fmpy.platform
+    if not (folder / "binaries" / here).is_dir():
         raise InputError(
-            f"{where} has no binary for {fmpy.platform}, only {some(platforms) or 'none'}. "
+            f"{where} has no binary for {here}. It has: {some(platforms) or 'none'}. "
             "Export it for this platform, or build its sources with `fmpy compile`."
         )
-    fmpy.extract(path, folder)
     return description
