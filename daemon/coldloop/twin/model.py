@@ -20,7 +20,6 @@ from coldloop.twin.parameters import CABINETS_PER_CDU, WATER_J_PER_KG_K, Paramet
 from coldloop.twin.state import Outputs, State
 from coldloop.twin.tower import Tower, clip, fan_fraction
 
-_LONGEST_STEP_S = 7.5
 _LEAST_OPENING = 0.05
 # A shut valve or a stopped pump still lets a trickle through, which keeps temperatures finite.
 _LEAST_SHARE = 1e-3
@@ -31,14 +30,22 @@ _TINY_K = 1e-6
 class Twin:
     """A batch of plants. `settle` comes first. Inputs must be finite, and broadcast to the batch.
 
-    `parameters` and `state` may be replaced between steps.
+    `parameters` and `state` may be replaced between steps. A step longer than `resolution_s`, or
+    than half of the central plant's shortest lag, is divided.
     """
 
     state: State
 
-    def __init__(self, site: Site, parameters: Parameters, batch: tuple[int, ...] = ()) -> None:
+    def __init__(
+        self,
+        site: Site,
+        parameters: Parameters,
+        batch: tuple[int, ...] = (),
+        resolution_s: float = 7.5,
+    ) -> None:
         self.site = site
         self.batch = batch
+        self.resolution_s = resolution_s
         self.parameters = parameters
 
     @property
@@ -72,7 +79,7 @@ class Twin:
         plant = self._plant
         heat_w, air_k = plant.heat_w(branch_power_w), np.asarray(wet_bulb_k, float)
         shares = plant.shares(setpoints.valves)
-        count = math.ceil(dt_s / plant.longest_step_s)
+        count = math.ceil(dt_s / min(self.resolution_s, plant.longest_step_s))
         for _ in range(count):
             self.state = plant.advance(self.state, setpoints, shares, heat_w, air_k, dt_s / count)
         return self.outputs()
@@ -113,7 +120,7 @@ class _Plant:
         self.loop_s = p.loop_kg / p.primary_kg_per_s
         self.basin_s = p.basin_kg / p.tower_kg_per_s
         lags_s = self.loop_s, self.basin_s, p.fan_lag_s, p.valve_lag_s
-        self.longest_step_s = min(_LONGEST_STEP_S, *(float(np.min(s)) / 2 for s in lags_s))
+        self.longest_step_s = min(float(np.min(lag_s)) for lag_s in lags_s) / 2
 
         self.shared = _column(np.minimum(p.shared_heat, 1.0))
         self.flow_per_kpa = _column(p.flow_kg_per_s_kpa * WATER_J_PER_KG_K)
