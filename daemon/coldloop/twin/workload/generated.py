@@ -83,7 +83,7 @@ class Generated:
     def _draw(self, stream: str, index: NDArray[Any], lanes: int = 1) -> Floats:
         """Uniform numbers of shape [index, lanes], the same whenever they are asked for."""
         key = np.uint64(self._key ^ (zlib.crc32(stream.encode()) << 32))
-        rows = _mix(index.astype(np.int64).view(np.uint64) + key)
+        rows = _mix(np.add(index.astype(np.int64).view(np.uint64), key))
         bits = _mix(rows[:, None] + np.arange(1, lanes + 1, dtype=np.uint64))
         return (bits >> np.uint64(11)) * 2.0**-53
 

@@ -17,6 +17,9 @@ from coldloop.text import plain
 MAX_BYTES = 256 * 2**20
 MAX_TITLE_LINES = 50
 _ENCODINGS = ["utf_8", "utf_16", "cp1252"]
+#: A spreadsheet's #N/A or #REF! is no comment.
+_COMMENT = re.compile(r"#(?![A-Z/0#]+[!?]?$)")
+_UNIT = re.compile(r"[\s(\[]*([°º]?[^\W\d_]*)[\s)\]-]*")
 _PADDING = str.maketrans({"−": "-"} | dict.fromkeys(" '’\u00a0\u202f\u2009"))
 
 
@@ -103,6 +106,12 @@ def _text(path: Path) -> str:
     return str(text)
 
 
+def _with_unit(name: str, cell: str) -> str:
+    """A column's name, with what a row of units below the header adds to it."""
+    unit = cell.strip(" ()[]-°º")
+    return name if re.search(rf"(?i)[\W_]{re.escape(unit)}\W*$", name) else f"{name} {unit}".strip()
+
+
 def read_sheet(path: Path, known: Callable[[str], bool]) -> Sheet:
     """The header is the line, near the top, with the most names that are `known`."""
     lines = io.StringIO(_text(path), newline=None).readlines()
@@ -132,9 +141,12 @@ def read_sheet(path: Path, known: Callable[[str], bool]) -> Sheet:
     names = rows[0][1]
     sheet = Sheet(path, separator, [name.strip() for name in names], [], [])
     for line, row in rows[1:]:
+        if not sheet.rows and len(row) == len(names) and all(map(_UNIT.fullmatch, row)):
+            sheet.header[:] = map(_with_unit, sheet.header, row)
+            continue
         # Empty rows, remarks, and the header again where two files were joined.
         is_remark = not "".join(row[1:]).strip() and not "".join(row[:1])[:1].isdigit()
-        if is_remark or row[0].startswith("#") or row == names:
+        if is_remark or _COMMENT.match(row[0]) or row == names:
             continue
         if "".join(row[len(names) :]).strip():
             raise InputError(

@@ -15,6 +15,8 @@ from coldloop.twin.workload.sheet import Sheet
 _DAY_S = 86_400.0
 _CLOCK = re.compile(r"T?(\d{1,4}):(\d\d)(?::(\d\d(?:[.,]\d+)?))?\s*(?:([ap])\.?m\b\.?)?", re.I)
 _NUMBER = re.compile(r"[-+−]?(?!\d\d?\.\d\d?\.\d{2,4}$)[\d.,'’\s]+(?:e[-+]?\d+)?", re.I)
+#: Two numbers at least, or dateutil would make a date of `15 s` or `May`.
+_DATE = re.compile(r"\d{4}\D+\d|\d\D+\d{4}|\d[-/.]\w+[-/.]\d")
 _MEND = "is not a time. Write seconds, or a date such as 2024-04-07 13:00:15."
 
 
@@ -69,7 +71,7 @@ def _moments(cells: list[str], day_first: bool) -> Floats:
     def moment(cell: str) -> float:
         clock = _CLOCK.search(cell)
         if clock is None:
-            return midnight(cell, "") if cell else np.nan
+            return midnight(cell, "") if _DATE.search(cell) else np.nan
         hours = int(clock[1])
         if clock[4]:
             hours = hours % 12 + 12 * (clock[4].lower() == "p")
