@@ -1,0 +1,193 @@
+"""Checks each direction of change: what is said to have risen, fallen or stayed."""
+
+import numpy as np
+
+from coldloop.claims import binding
+from coldloop.claims.facts import Facts
+from coldloop.claims.lexicon import MARKS, SETPOINTS, Move
+from coldloop.claims.places import ANYWHERE, Place
+from coldloop.claims.sentences import Sentence
+from coldloop.site import Floats
+
+#: The largest change that may be called steady: in a setpoint, and in what is measured.
+_STEADY = {"supply": 0.051, "tower": 0.051, "dp": 0.051, "valve": 0.0051}
+_STEADY_K, _STEADY_SHARE = 0.5, 0.03
+_ROUNDING = 1e-9
+
+
+def check_move(sentence: Sentence, index: int, facts: Facts, found: dict[int, str]) -> str | None:
+    move: Move = sentence.tokens[index].value
+    if not _is_asserted(sentence, index, facts):
+        return None
+    doubt = f'"{sentence.quote(index)}" is not the direction of change in the record'
+    negated = binding.is_negated(sentence, index)
+    if not negated and _contradicts_its_numbers(sentence, index):
+        return doubt
+    quantities = tuple(q for q in _quantities(sentence, index, found) if q not in MARKS)
+    place = binding.place_of(sentence, index)
+    if move.form == "hold" and set(quantities) <= set(SETPOINTS):
+        if not facts.complete and not place.cdus:
+            return None
+    elif move.form == "hold" and sentence.tokens[index].text not in (
+        "steady",
+        "stable",
+        "constant",
+    ):
+        return None
+    verdicts = [_moved(sentence, index, q, place, facts) for q in quantities]
+    known = [verdict for verdict in verdicts if verdict is not None]
+    if not known:
+        unrecorded = quantities and facts.complete and not negated
+        return f'the record does not show "{sentence.quote(index)}"' if unrecorded else None
+    return None if (not all(known) if negated else any(known)) else doubt
+
+
+def _is_asserted(sentence: Sentence, index: int, facts: Facts) -> bool:
+    token = sentence.tokens[index]
+    move: Move = token.value
+    before, after = sentence.beside(index, -1), sentence.beside(index, 1)
+    if binding.is_supposed(sentence, index):
+        return False
+    if sentence.near(index, "generally") and not sentence.near(index, "place", "number"):
+        return False
+    if not facts.complete and any(t.text in ("when", "whenever", "if") for t in sentence.tokens):
+        return "place" in sentence.kinds
+    if token.text in ("cooling", "heating"):
+        follows = before.kind in ("be", "place", "not", "all", "chose") or (
+            before.kind in ("and", "break", "but", "thing", "number") and after.kind != "word"
+        )
+        is_power = after.kind == "number" and after.value.unit and after.value.unit.dimension == "W"
+        return follows and after.kind not in ("place", "thing", "it", "be", "move") and not is_power
+    if token.text in ("cools", "cooled") and after.kind in ("place", "it"):
+        return False
+    if token.text in ("up", "down"):
+        phrasal = before.text in ("made", "makes", "make", "ended", "set", "sum", "take", "took")
+        is_extent = after.kind == "to" and before.kind in ("of", "by", "at", "break", "edge")
+        return not (phrasal or is_extent)
+    if token.text in ("more", "less"):
+        return after.kind == "thing" and sentence.near(index, "than") is None
+    if move.sign == 0 and move.form == "hold":
+        return sentence.near(index, "side", "range", "limit", "rank") is None and not (
+            (other := sentence.near(index, "move")) and other.value.sign
+        )
+    if token.text in ("lower", "higher") and after.kind == "limit":
+        return False
+    return (
+        not (move.form == "more" or token.text == "lower")
+        or sentence.find(index, 1, "than") is None
+    )
+
+
+def _quantities(sentence: Sentence, index: int, found: dict[int, str]) -> tuple[str, ...]:
+    """What is said to move: the verb's object, its subject, or what its numbers measure."""
+    token = sentence.tokens[index]
+    move: Move = token.value
+    numbers = [q for i, q in found.items() if sentence.tokens[i].clause == token.clause]
+    numbered = tuple(q for q in numbers if q not in MARKS)
+    is_noun = sentence.at(index + 1).text in ("in", "of") and not token.text.endswith(("ed", "ing"))
+    noun: int | None = sentence.step(
+        index + is_noun, 1, "own", "place", "all", "max", "mean", "sum"
+    )
+    if noun is not None and sentence.at(noun).kind == "thing":
+        is_effect = move.form == "act" and not is_noun and not token.text.endswith("ed")
+        if (
+            is_effect
+            and not numbered
+            and not set(sentence.at(noun).value) & {*SETPOINTS, "approach"}
+        ):
+            return ()
+    else:
+        noun = binding.subject_of(sentence, index)
+    if noun is None and numbered:
+        return numbered[:1]
+    if noun is None:
+        has_subject = sentence.find(index, -1, "place", "rank", "max") is not None
+        if move.implies and (has_subject or move.implies == ("valve",)):
+            return move.implies[:1]
+        if has_subject and move.form == "drift" and "thing" not in sentence.kinds:
+            return ("branch",)
+        if sentence.find(index, -1, "word") is not None and not has_subject:
+            return ("branch",) if move.implies else ()
+        noun = binding.subject_of(sentence, index, "K" if move.implies else None, far=True)
+        if noun is None:
+            return move.implies[:1] or (
+                ("branch",) if move.form == "drift" and "place" in sentence.kinds else ()
+            )
+        if has_subject and move.form == "drift":
+            return (*sentence.tokens[noun].value, "branch")
+    quantities: tuple[str, ...] = sentence.tokens[noun].value
+    if agreed := tuple(q for q in quantities if q in numbered):
+        return agreed
+    if move.implies:
+        return tuple(q for q in quantities if q in move.implies) or move.implies[:1]
+    return quantities[:1] if quantities[0] in ("branch", "tower") else quantities
+
+
+def _contradicts_its_numbers(sentence: Sentence, index: int) -> bool:
+    """Sees "rose from 30 to 28 °C", whatever the record says."""
+    ends = {}
+    other = sentence.find(index, 1, "number", "move")
+    while other is not None and sentence.tokens[other].kind == "number":
+        ends.setdefault(sentence.beside(other, -1).kind, sentence.tokens[other].value)
+        other = sentence.find(other, 1, "number", "move")
+    if "from" not in ends or "to" not in ends or ends["from"].unit != ends["to"].unit:
+        return False
+    return bool((ends["to"].value - ends["from"].value) * sentence.tokens[index].value.sign < 0)
+
+
+def _moved(
+    sentence: Sentence, index: int, quantity: str, place: Place, facts: Facts
+) -> bool | None:
+    """Whether the quantity moved as said. None where the facts hold no earlier value."""
+    move: Move = sentence.tokens[index].value
+    series = facts.series(quantity)
+    pool = binding.pool_of(sentence, index)
+    if place.inherited and quantity == "load":
+        if _moved(sentence, index, quantity, ANYWHERE, facts):
+            return True
+    anyone = quantity in SETPOINTS or sentence.near(index, "some") is not None
+    pool = "" if anyone else pool or "any"
+
+    def change(later: str, earlier: str) -> Floats:
+        ends = [facts.view(quantity, series[role], place, pool) for role in (later, earlier)]
+        return ends[0] - ends[1]
+
+    voice = binding.voice_of(sentence, index)
+    if "rate" in series:
+        # A minute on, the hottest branch may be another one, so look only a moment back.
+        series = {"now": series["now"], "before": series["now"] - series["rate"] / 60}
+        changes = [change("now", "before") * 60 * 300]
+    elif "before" not in series:
+        return None
+    elif voice == "ask" and "asked" in series:
+        changes = [change("asked", "before")]
+    else:
+        changes = [change("now", "before")]
+        if voice == "either" and "asked" in series:
+            changes.append(change("asked", "before"))
+        if (
+            "asked" in series
+            and sentence.near(index, "event")
+            or "guard" in (t.text for t in sentence.tokens)
+        ):
+            changes += (
+                [change("now", "asked")]
+                if "asked" in series and move.form == "act" and voice
+                else []
+            )
+        if "baseline" in series and (move.form == "more" or "baseline" in sentence.kinds):
+            changes.append(change("now", "baseline"))
+        if "high" in series and move.sign and sentence.kinds & {"then", "max", "min"}:
+            turn = "high" if move.sign > 0 else "low"
+            changes += [change(turn, "before"), change("now", "low" if turn == "high" else "high")]
+    moves = np.concatenate(changes, axis=1)
+    if np.isnan(moves).all():
+        return None
+    if move.sign:
+        borne = (move.sign * moves > _ROUNDING).any(axis=1)
+    else:
+        level = np.abs(facts.view(quantity, series["now"], place, pool)).max()
+        is_power = quantity in ("load", "fan", "pump", "cooling")
+        band = _STEADY.get(quantity, _STEADY_SHARE * level if is_power else _STEADY_K)
+        borne = (np.abs(moves) <= band).any(axis=1)
+    return bool(borne.all())

@@ -1,0 +1,205 @@
+"""Turns text into sentences of tagged tokens, each in its clause."""
+
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from coldloop.claims.lexicon import DIMENSIONS, MARKS, PHRASES, SETPOINTS
+from coldloop.claims.places import Names, Place
+from coldloop.claims.words import NUMBER_WORDS, phrases, read_number, split
+
+BREAKS = frozenset({"break", "and", "but"})
+_PHRASES = phrases(PHRASES)
+
+
+@dataclass(slots=True)
+class Token:
+    #: A kind from the lexicon, or number, clock, place, nowhere (a place that the site lacks), word.
+    kind: str
+    text: str
+    value: Any = None
+    clause: int = 0
+
+
+_EDGE = Token("edge", "", clause=-1)
+
+
+@dataclass(slots=True)
+class Sentence:
+    tokens: list[Token]
+    previous: "Sentence | None"
+    kinds: set[str] = field(default_factory=set)
+
+    def at(self, index: int) -> Token:
+        return self.tokens[index] if 0 <= index < len(self.tokens) else _EDGE
+
+    def step(self, index: int, by: int, *skipped: str) -> int:
+        """The next token in one direction, past filler words and the given kinds."""
+        index += by
+        while (kind := self.at(index).kind) in ("the", "hedge") or kind in skipped:
+            index += by
+        return index
+
+    def beside(self, index: int, by: int, *skipped: str) -> Token:
+        return self.at(self.step(index, by, *skipped))
+
+    def find(self, index: int, by: int, *kinds: str, far: bool = False) -> int | None:
+        """The nearest token of these kinds in one direction, in the clause unless `far`."""
+        if self.kinds.isdisjoint(kinds):
+            return None
+        clause = self.tokens[index].clause
+        for other in range(index + by, len(self.tokens) if by > 0 else -1, by):
+            token = self.tokens[other]
+            if token.clause != clause and not far:
+                break
+            if token.kind in kinds:
+                return other
+        return None
+
+    def near(self, index: int, *kinds: str) -> Token | None:
+        """The nearest token of these kinds in the clause, looking back first."""
+        for by in (-1, 1):
+            if (found := self.find(index, by, *kinds)) is not None:
+                return self.tokens[found]
+        return None
+
+    def quote(self, index: int) -> str:
+        """The words around a token, to say in a doubt which claim is meant."""
+        words = " ".join(token.text for token in self.tokens[max(index - 4, 0) : index + 3])
+        return words.replace(" ,", ",").replace(" 's", "'s").replace("° ", "°")
+
+
+def read(text: str, names: Names) -> list[Sentence]:
+    sentences: list[Sentence] = []
+    tokens: list[Token] = []
+    for token in [*_tokens(split(text), names), Token("end", ".")]:
+        if token.kind != "end":
+            _append(tokens, token)
+        elif tokens:
+            sentence = Sentence(tokens, sentences[-1] if sentences else None)
+            _settle(sentence)
+            sentences.append(sentence)
+            tokens = []
+    _house_branches(sentences)
+    return sentences
+
+
+def _tokens(words: list[str], names: Names) -> list[Token]:
+    tokens, start = [], 0
+    while start < len(words):
+        word, end = words[start], start + 1
+        kind, value = "word", None
+        digits = word[-1].isdigit() and not word[0].isalpha()
+        if word in names.starts and (place := names.read(words, start)):
+            value, end = place
+            kind = "nowhere" if value is None else "place"
+        elif (digits or word in NUMBER_WORDS) and (number := read_number(words, start)):
+            kind, (value, end) = "number", number
+        elif word[0].isdigit() and (":" in word or "-" in word):
+            kind = "clock"
+        elif phrase := _PHRASES.at(words, start):
+            (kind, value), end = phrase
+        elif word.endswith("ly") and word != "respectively":
+            kind = "the"
+        tokens.append(Token(kind, word if end == start + 1 else " ".join(words[start:end]), value))
+        start = end
+    return tokens
+
+
+def _append(tokens: list[Token], token: Token) -> None:
+    """Adds a token, or merges it into the noun phrase or the place that it continues."""
+    last = tokens[-1] if tokens else _EDGE
+    if token.kind in ("thing", "vague") and last.kind in ("thing", "vague"):
+        last.text += f" {token.text}"
+        last.value = _compound(last, token)
+        last.kind = "thing"
+        return
+    if token.kind == "place":
+        for back in (1, 2):
+            other = tokens[-back] if len(tokens) >= back else _EDGE
+            link = last.text if back == 2 else ""
+            if other.kind == "place" and (joined := _join(other.value, link, token.value)):
+                other.value, other.text = (
+                    joined,
+                    f"{other.text} {link} {token.text}".replace("  ", " "),
+                )
+                del tokens[len(tokens) - back + 1 :]
+                return
+    tokens.append(token)
+
+
+def _compound(first: Token, second: Token) -> tuple[str, ...]:
+    """ "Tower fans" are fans, but "supply temperature" and "supply target" are the supply."""
+    shared = tuple(name for name in first.value if name in second.value)
+    if second.kind == "thing" and not (second.value == ("target",) and first.value[0] in SETPOINTS):
+        return shared or tuple(second.value)
+    if first.text.startswith(("water", "coolant")) or first.kind == "vague":
+        return ("supply", "tower") if second.value == SETPOINTS else tuple(first.value)
+    if second.value == SETPOINTS and first.value[0] == "branch":
+        return ("target", "valve")
+    dimension = DIMENSIONS[second.value[0]]
+    alike = tuple(name for name in first.value if DIMENSIONS[name] == dimension)
+    return shared or alike or tuple(first.value)
+
+
+def _join(first: Place, link: str, second: Place) -> Place | None:
+    if first.cdus and not first.branches and not second.cdus:
+        if link in ("", "'s", ",", "/", "("):
+            return Place(first.cdus, second.branches)
+    elif not first.cdus and second.cdus and link in ("", "of", "on", "in", "at", ",", "("):
+        return Place(second.cdus, first.branches)
+    return None
+
+
+def _settle(sentence: Sentence) -> None:
+    """Settles what depends on neighbours: units left unsaid, words of two senses, and clauses."""
+    tokens = sentence.tokens
+    for index in range(len(tokens) - 1, -1, -1):
+        token = tokens[index]
+        if token.kind == "vague":
+            token.kind = "thing"
+        elif token.kind == "number" and token.value.unit is None:
+            link = sentence.at(index + 1)
+            later = sentence.beside(index + 1, 1, "and")
+            linked = link.kind in ("to", "and", "than") or link.text in ("-", ",", "/")
+            if linked and later.kind == "number" and sentence.at(index - 1).kind != "tick":
+                token.value.unit, token.value.per_s = later.value.unit, later.value.per_s
+        elif token.text in ("trip", "tripping") and _is_the_trip_point(sentence, index):
+            token.kind, token.value = "thing", ("trip",)
+        elif token.text == "opening" and sentence.beside(index, 1, "own", "place").kind == "thing":
+            token.kind, token.value = PHRASES["opened"]
+    clause = 0
+    for index, token in enumerate(tokens):
+        if token.kind in BREAKS and not _inside_a_list(sentence, index):
+            clause += 1
+        token.clause = clause
+        sentence.kinds.add(token.kind)
+
+
+def _is_the_trip_point(sentence: Sentence, index: int) -> bool:
+    before, after = sentence.beside(index, -1, "own"), sentence.beside(index, 1, "at", "of", "be")
+    return (
+        before.kind in ("side", "number", "from", "to", "at")
+        or after.kind in ("number", "gap")
+        or (after.kind == "thing" and after.value[0] in MARKS)
+    ) and not (before.kind == "number" and before.value.unit is None)
+
+
+def _inside_a_list(sentence: Sentence, index: int) -> bool:
+    """The "and" of "between 30 and 32 °C" starts no clause."""
+    before, after = sentence.at(index - 1), sentence.at(index + 1)
+    if sentence.tokens[index].kind != "and" or before.kind != after.kind:
+        return False
+    return before.kind == "number" and sentence.beside(index - 1, -1).kind == "range"
+
+
+def _house_branches(sentences: list[Sentence]) -> None:
+    """Gives a branch that is named alone the CDU that the text was speaking of."""
+    latest: tuple[int, ...] = ()
+    for sentence in sentences:
+        places = [token for token in sentence.tokens if token.kind == "place"]
+        latest = next((token.value.cdus for token in places if token.value.cdus), latest)
+        for token in places:
+            if token.value.cdus:
+                latest = token.value.cdus
+            else:
+                token.value = replace(token.value, cdus=latest)
