@@ -34,7 +34,7 @@ _KIND_EDGES = np.cumsum([0.2, 0.3, 0.15, 0.13])
 _SALT = 761
 
 
-def _mix(bits: NDArray[np.uint64]) -> NDArray[np.uint64]:
+def _mix(bits: NDArray[Any]) -> NDArray[np.uint64]:
     """SplitMix64's finaliser."""
     bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
@@ -83,7 +83,7 @@ class Generated:
     def _draw(self, stream: str, index: NDArray[Any], lanes: int = 1) -> Floats:
         """Uniform numbers of shape [index, lanes], the same whenever they are asked for."""
         key = np.uint64(self._key ^ (zlib.crc32(stream.encode()) << 32))
-        rows = _mix(np.add(index.astype(np.int64).view(np.uint64), key))
+        rows = _mix(index.astype(np.int64).view(np.uint64) + key)
         bits = _mix(rows[:, None] + np.arange(1, lanes + 1, dtype=np.uint64))
         return (bits >> np.uint64(11)) * 2.0**-53
 
