@@ -1,0 +1,115 @@
+"""An expert's decisions, kept as facts so that either form can show them as few-shot examples."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Literal
+
+from pydantic import BaseModel, ValidationError
+
+import coldloop
+from coldloop_plugins.llm.form import celsius, clip
+from coldloop_plugins.llm.terms import Action, Cdu, Frame, Setting, View
+
+SHIPPED = Path(__file__).with_name("examples.json")
+_MAX_BYTES = 2**22
+
+
+@dataclass(frozen=True)
+class Example:
+    view: View
+    action: Action
+
+
+class Examples(BaseModel):
+    """In the order to show them, so that the first few cover the most kinds of case."""
+
+    version: Literal[1] = 1
+    teacher: str
+    target_k: float
+    examples: list[Example]
+
+    def fitted(self, frame: Frame, count: int) -> list[tuple[View, Action]]:
+        """Moved to this site's target, and brought inside its limits."""
+        shift_k = frame.target_k - self.target_k
+        fitted = []
+        for example in self.examples[:count]:
+            cdus = tuple(_moved(cdu, shift_k) for cdu in example.view.cdus)
+            settings = tuple(_fitted(setting, frame, shift_k) for setting in example.action.cdus)
+            view, action = replace(example.view, cdus=cdus), replace(example.action, cdus=settings)
+            fitted.append((view, replace(action, reasoning=reasoning(frame, view, action))))
+        return fitted
+
+
+def load(path: Path, actuators: frozenset[str]) -> Examples:
+    place = f"controllers.llm.examples_file = {str(path)!r}"
+    try:
+        with path.open("rb") as file:
+            examples = Examples.model_validate_json(file.read(_MAX_BYTES))
+    except OSError as error:
+        raise coldloop.InputError(f"{place} cannot be read: {error.strerror}.") from None
+    except ValidationError:
+        examples = None
+    if examples is None or not all(_whole(each, actuators) for each in examples.examples):
+        raise coldloop.InputError(
+            f"{place} does not hold examples for this site's actuators. "
+            "Name the examples.json that `coldloop dataset` wrote with this config."
+        )
+    return examples
+
+
+def reasoning(frame: Frame, view: View, action: Action) -> str:
+    """Why an expert acted so, from the facts alone: of the CDU that is furthest from its target."""
+    pairs = [pair for pair in zip(view.cdus, action.cdus, strict=True) if pair[0].known_k]
+    if not pairs:
+        return "No branch temperature is known."
+    cdu, setting = max(pairs, key=lambda pair: off_target_k(frame, pair[0]))
+    standing = frame.standing(cdu.known_k)
+    trend = "" if cdu.trend == "unknown" else f" and {cdu.trend}"
+    # Under a ceiling the target is ours alone, and a reader knows only the ceiling.
+    state = "" if frame.saving else f" is {standing} target{trend}, and"
+    sentences = [f"CDU {cdu.name}{state} peaks at {celsius(max(cdu.known_k)):.1f} °C."]
+    if "supply" in frame.actuators and setting.supply_k is not None:
+        supply_c = round(celsius(setting.supply_k))
+        move_k = supply_c - celsius(cdu.supply_k)
+        verb = "Lower" if move_k <= -1 else "Raise" if move_k >= 1 else "Set"
+        sentences.append(f"{verb} its supply to {supply_c} °C.")
+    if "valve" in frame.actuators and setting.valves and unevenness(cdu) > 0.5:
+        busiest = cdu.powers_w.index(max(power_w or 0.0 for power_w in cdu.powers_w))
+        if setting.valves[busiest] == max(setting.valves) > min(setting.valves):
+            sentences.append("Its heat is uneven, so its busiest branch gets the most flow.")
+    return " ".join(sentences)
+
+
+def off_target_k(frame: Frame, cdu: Cdu) -> float:
+    return abs(frame.level_k(cdu.known_k) - frame.target_k) if cdu.known_k else 0.0
+
+
+def unevenness(cdu: Cdu) -> float:
+    """0 where all branches have the same heat, and 1 where one has none."""
+    known_w = [power_w for power_w in cdu.powers_w if power_w is not None]
+    return 1 - min(known_w) / max(known_w) if max(known_w, default=0.0) > 0 else 0.0
+
+
+def _whole(example: Example, actuators: frozenset[str]) -> bool:
+    action = example.action
+    given = {"tower": [action.approach_k]} | {
+        name: [getattr(setting, key) for setting in action.cdus]
+        for name, key in (("supply", "supply_k"), ("dp", "dp_kpa"), ("valve", "valves"))
+    }
+    counts = [len(cdu.powers_w) for cdu in example.view.cdus]
+    return (
+        len(counts) == len(action.cdus)
+        and all(None not in given[name] for name in actuators)
+        and all(v is None or len(v) == n > 0 for v, n in zip(given["valve"], counts, strict=True))
+    )
+
+
+def _moved(cdu: Cdu, shift_k: float) -> Cdu:
+    moved_k = tuple(None if value is None else value + shift_k for value in cdu.temperatures_k)
+    return replace(cdu, temperatures_k=moved_k, supply_k=cdu.supply_k + shift_k)
+
+
+def _fitted(setting: Setting, frame: Frame, shift_k: float) -> Setting:
+    supply_k = setting.supply_k
+    supply_k = None if supply_k is None else clip(supply_k + shift_k, frame.supply_k)
+    return replace(setting, goal_k=setting.goal_k + shift_k, supply_k=supply_k)

@@ -1,0 +1,39 @@
+"""The `[controllers.llm]` table."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+from pydantic import Field, field_validator
+
+import coldloop
+
+#: The compact form gives each CDU of a group a letter.
+MAX_GROUP = 26
+
+FormName = Literal["reasoned", "compact"]
+
+
+class LlmOptions(coldloop.Options):
+    #: In place of `llm.model` and `llm.base_url`, so that two models can be compared.
+    model: Annotated[str, Field(min_length=1)] | None = None
+    base_url: str | None = None
+    form: FormName = "reasoned"
+    #: The model was fine-tuned on this form, so the prompt needs no instructions or examples.
+    tuned: bool = False
+    examples: Annotated[int, Field(ge=0, le=32)] = 3
+    examples_file: Path | None = None
+    group_size: Annotated[int, Field(ge=1, le=MAX_GROUP)] = 5
+    concurrency: Annotated[int, Field(ge=1, le=256)] = 8
+    retries: Annotated[int, Field(ge=0, le=5)] = 2
+    #: The lowest and highest of the tower's nine levels, over the wet bulb. These are the paper's.
+    approach_k: tuple[coldloop.NotNegative, coldloop.NotNegative] = (5.356, 5.756)
+    #: A CDU this close to its target is near it.
+    band_k: Annotated[coldloop.Positive, Field(le=20)] = 2.0
+    direction_checks: bool = True
+
+    @field_validator("approach_k")
+    @classmethod
+    def _in_order(cls, bounds: tuple[float, float]) -> tuple[float, float]:
+        if not bounds[0] <= bounds[1] <= 50:
+            raise ValueError("will not do. Write [lowest, highest], in kelvin over the wet bulb.")
+        return bounds

@@ -1,0 +1,44 @@
+"""For `coldloop check`: does the server answer, have the model, and honour the schema?"""
+
+import coldloop
+from coldloop.chat import Client, Message
+from coldloop_plugins.llm.form import BadReply, Form
+from coldloop_plugins.llm.terms import Cdu, View
+
+
+async def probe(
+    client: Client, form: Form, prefix: list[Message], site: coldloop.Site, group: range
+) -> list[str]:
+    url, model = client.settings.base_url, client.settings.model
+    models = await client.models()
+    if model not in models:
+        raise coldloop.InputError(
+            f"llm.model = {model!r} is not on the server at {url}, which has "
+            f"{', '.join(map(repr, models[:8])) or 'no model'}. Name one that it has."
+        )
+    view = View(tuple(_warm(site, cdu, form.frame.target_k) for cdu in group), 293.15, 299.15)
+    # Only a server that enforces the schema gets JSON out of a request for prose.
+    messages = [*prefix, form.ask(view)]
+    messages[-1]["content"] += "\nThis time, write no JSON. Answer with one plain word."
+    reply = await client.complete(messages, form.schema(view), max_tokens=form.max_tokens(view))
+    try:
+        form.parse(view, reply.text)
+    except BadReply as error:
+        if reply.cut_short:
+            raise coldloop.ColdloopError(
+                f"The server at {url} answers and has {model}, but its reply was cut short. Give "
+                'the server a longer context, or set controllers.llm.form = "compact".'
+            ) from None
+        raise coldloop.ColdloopError(
+            f"The server at {url} answers and has {model}, but does not honour the schema: "
+            f"{error}. Use one that takes `response_format`, such as vLLM or llama-server."
+        ) from None
+    return [
+        f"The server at {url} answers, and has {model}.",
+        f"It honours the schema, and decided for {len(group)} CDUs in {reply.latency_s:.2f} s.",
+    ]
+
+
+def _warm(site: coldloop.Site, cdu: int, target_k: float) -> Cdu:
+    count = int(site.branch_counts[cdu])
+    return Cdu(site.cdus[cdu], (target_k + 3,) * count, (30e3,) * count, 0.0, target_k - 4, 30.0)
