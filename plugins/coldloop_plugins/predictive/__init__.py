@@ -1,0 +1,9 @@
+"""`predictive`: model-predictive control on the twin, which it corrects from the readings."""
+
+import coldloop
+from coldloop_plugins.predictive.controller import Predictive
+
+
+@coldloop.hookimpl
+def coldloop_controllers() -> dict[str, coldloop.Factory]:
+    return {"predictive": Predictive}
