@@ -1,0 +1,139 @@
+import io
+import json
+
+import numpy as np
+import pytest
+from rich.console import Console
+
+from coldloop.config.load import load
+from coldloop.errors import InputError
+from coldloop.study import Plan, evaluate
+from coldloop.study.report import render
+from coldloop.study.table import print_study
+from tests.support import coldloop, exported, free_port
+
+SHORT = ("--duration", "20m", "--warmup", "5m")
+
+
+def rows(*arguments):
+    found = json.loads(coldloop("evaluate", *arguments, "--json").stdout)
+    return {row["label"]: row for row in found}
+
+
+@pytest.fixture(scope="module")
+def study(config):
+    plan = Plan(duration_s=1200, warmup_s=300, episodes=2)
+    names = ["baseline", "dithering", "broken"]
+    return evaluate(load(config), names, plan, bound=True, jobs=1)
+
+
+def test_the_scores_are_those_of_the_same_run_in_the_journal(config):
+    row = rows(config, "--controller", "fixed", *SHORT)["fixed"]
+    sets = ("--set", "loop.period_s=15", "--set", 'web.listen=""')
+    coldloop("run", config, "--controller", "fixed", "--fast", "--duration", "20m", *sets)
+    temperature_k = np.array([line["reading"]["branch_temperature_k"] for line in exported()[20:]])
+    assert (row["steps"], row["step_s"], row["fallback_ticks"]) == (len(temperature_k), 15, 0)
+    assert row["peak_k"] == pytest.approx(temperature_k.max(), abs=0.02)
+    assert row["mean_deviation_k"] == pytest.approx(abs(temperature_k - 303.15).mean(), abs=0.02)
+    assert row["energy_efficiency"] == pytest.approx(1 - row["tower_power_w"] / 328_108)
+    assert row["std"]["peak_k"] is None
+    assert row["llm_latency_s"] is None
+
+
+def test_travel_and_the_guards_interventions_are_counted(study):
+    row = study.rows()[2]
+    assert row["controller"] == "dithering"
+    assert row["supply_travel_k_per_h"] == pytest.approx(3600 / 15)
+    assert row["control_change"] == pytest.approx(1 / 20 / 4)
+    assert row["interventions"]["range"] == row["intervention_ticks"] == 60
+
+
+def test_a_result_from_fallback_says_so_plainly(study):
+    broken, console = study["broken"], Console(file=io.StringIO(), width=500)
+    assert (broken["fallback_ticks"], broken["fallback_share"]) == (60, 1)
+    assert broken["weighted_reward"] == study["baseline"]["weighted_reward"]
+    assert study.rows()[3]["significance"]["peak_k"]["paired_p"]["baseline"] == 1
+    assert [row["mostly_fallback"] for row in study.rows()] == [False, False, False, True, False]
+    print_study(study, console)
+    assert "broken's result came mostly from fallback" in console.file.getvalue()
+    assert "[/bold]" in console.file.getvalue()
+    assert "\x1b" not in console.file.getvalue()
+
+
+def test_the_bound_brings_fixed_with_it_and_beats_it_at_no_higher_peak(study):
+    fixed, bound = study["fixed"], study["bound"]
+    assert (bound.by_episode("weighted_reward") > fixed.by_episode("weighted_reward")).all()
+    assert (bound.by_episode("peak_k") <= fixed.by_episode("peak_k") + 0.01).all()
+    assert (study.gap_closed(fixed), study.gap_closed(bound)) == (0, 1)
+    assert bound.outcomes[0]["steps"] == fixed.outcomes[0]["steps"]
+
+
+def test_a_narrow_terminal_gets_more_tables_and_every_figure_whole(study):
+    console = Console(file=io.StringIO(), width=80, force_terminal=True, color_system=None)
+    print_study(study, console)
+    printed = console.file.getvalue()
+    assert max(map(len, printed.splitlines())) <= 80
+    for result in study.columns:
+        spread = result.deviation("weighted_reward")
+        assert f"{result['weighted_reward']:.4f} ± {spread:.4f}" in printed
+
+
+def test_the_report_draws_its_plots_offline_and_keeps_text_as_text(study, page, tmp_path):
+    (tmp_path / "report.html").write_text(render(study), encoding="utf-8")
+    asked = []
+    page.on("request", lambda request: asked.append(request.url))
+    page.goto((tmp_path / "report.html").as_uri())
+    page.select_option("#episode", "2")
+    assert page.locator(".js-plotly-plot").count() == 4
+    assert page.locator("#series .scatterlayer path.js-line").count() == 1 + 7 * 5
+    assert f"{study['fixed']['weighted_reward']:.4f}" in page.inner_text("#scores")
+    assert "<img src=x" in page.inner_text(".warning")
+    assert (page.title(), len(asked)) == ("Coldloop evaluation", 1)
+
+
+def test_both_clocks_and_the_language_models_metrics(config):
+    clocks = ("--clock", "both", "--latency", "40s", "--set", "controllers.talker.deadline_s=60")
+    found = rows("--controller", "talker", config, "--duration", "10m", "--warmup", "0", *clocks)
+    paused, running = found["talker (paused)"], found["talker (running)"]
+    assert (paused["llm_latency_s"], paused["llm_max_latency_s"]) == (3, 9)
+    assert (paused["llm_influence"], paused["llm_valid_share"]) == (0.25, 0.5)
+    assert running["clock"] == "running"
+    assert running["fallback_ticks"] == 3  # Until the first answer, 40 s in.
+    assert paused["fallback_ticks"] == 0
+
+
+def test_a_hybrid_that_had_no_advice_says_so(config):
+    study = evaluate(load(config), ["unadvised"], Plan(duration_s=120))
+    assert study["unadvised"]["llm_influence"] == 0
+    assert "no advice" in study.warnings[0]
+
+
+def test_ray_gives_the_very_results_of_the_local_cores(config, tmp_path):
+    line = (config, *SHORT, "--set", "loop.period_s=30")
+    local = rows(*line, "--controller", "baseline", "--controller", "fixed", "--out", "rows.json")
+    assert rows(*line, "--controller", "baseline", "fixed", "--ray", "local") == local
+    assert json.loads((tmp_path / "rows.json").read_text()) == list(local.values())
+    assert local["fixed"]["step_s"] == 30
+
+
+def test_a_ray_cluster_that_is_not_there_is_reported_at_once(config):
+    line = ("--controller", "fixed", "--ray", f"127.0.0.1:{free_port()}")
+    assert "nothing answers" in coldloop("evaluate", config, *line, status=1).stderr
+
+
+def test_a_misspelt_controller_is_bad_usage(config):
+    done = coldloop("evaluate", config, "--controller", "fixd", "--jobs", "1", status=2)
+    assert "fixed" in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("sets", "named"),
+    [
+        (["plant.kind=mqtt", "plant.url=mqtt://127.0.0.1:1"], "real plant"),
+        (["plant.kind=fmu", "plant.path=plant.fmu"], "--bound needs the twin"),
+    ],
+)
+def test_a_plant_that_will_not_do_is_refused_before_anything_runs(sets, named):
+    config = load(None, [*sets, 'plant.read.branch_temperature={at = "t/{cdu}/{branch}"}'])
+    with pytest.raises(InputError, match=named):
+        evaluate(config, ["fixed"], bound=True)
