@@ -1,0 +1,81 @@
+// Trends of temperatures, setpoints and power. Plotly is given numbers and fixed names only.
+
+import {byId} from "./dom.js";
+import {inUnit, local, unit} from "./format.js";
+
+const kilo = w => w == null ? null : w / 1000, same = value => value;
+
+// A line: its column, name, colour, axis and conversion.
+const LINES = [
+  ["peak_k", "hottest", "#e2633c", "y", inUnit], ["mean_k", "mean", "#2a9d8f", "y", inUnit],
+  ["supply_k", "supply", "#2f86d6", "y2", inUnit], ["tower_k", "tower", "#9b6fd0", "y2", inUnit],
+  ["wet_bulb_k", "wet bulb", "#8a97a5", "y2", inUnit], ["dp_kpa", "pressure (right)", "#c99a2e", "y4", same],
+  ["fan_power_w", "fans", "#2f86d6", "y3", kilo], ["pump_power_w", "pumps", "#2a9d8f", "y3", kilo],
+  ["it_power_w", "load (right)", "#8a97a5", "y5", kilo],
+];
+const LEGENDS = {y: "legend", y2: "legend2", y4: "legend2", y3: "legend3", y5: "legend3"};
+const DOMAINS = [[0.68, 0.95], [0.35, 0.59], [0, 0.26]];
+const SETPOINTS = {supply_k: "supply", dp_kpa: "dp", tower_k: "tower"};
+
+/** A break wherever the journal has one, so that no line is drawn through an outage. */
+function rows({time}) {
+  const gaps = time.slice(1).map((at, n) => at - time[n]).sort((a, b) => a - b);
+  const longest = 5 * gaps[gaps.length >> 1];
+  return time.flatMap((at, n) => at - time[n - 1] > longest ? [null, n] : [n]);
+}
+
+function traces(trend, tick) {
+  const order = rows(trend);
+  const column = (name, convert) => order.map(n => n == null ? null : convert(trend[name][n]));
+  const shared = {x: column("time", local), customdata: column("tick", same)};
+  const offered = key => !(key in SETPOINTS) || tick.actuators.includes(SETPOINTS[key]);
+  const lines = LINES.filter(([key]) => offered(key) && trend[key].some(value => value != null))
+    .map(([key, name, color, yaxis, convert]) => ({
+      ...shared, y: column(key, convert), name, yaxis, legend: LEGENDS[yaxis], mode: "lines",
+      line: {color, width: 1.6, dash: color === "#8a97a5" ? "dot" : "solid"},
+    }));
+  const marks = [["interventions", "guard", "#e0a010", 0.05], ["fallback", "fallback", "#d8392b", 0.15]]
+    .filter(([key]) => trend[key].some(Boolean))
+    .map(([key, name, color, height]) => ({
+      ...shared, y: column(key, count => count ? height : null), name, yaxis: "y6", mode: "markers",
+      marker: {color, size: 4, symbol: "square"}, hovertemplate: `${name}<extra></extra>`,
+    }));
+  return [...lines, ...marks];
+}
+
+function layout(tick, isPast) {
+  const style = getComputedStyle(document.body);
+  const [color, gridcolor, bgcolor] = ["--quiet", "--line", "--card"].map(name => style.getPropertyValue(name));
+  const axis = more => ({gridcolor, zeroline: false, fixedrange: true, hoverformat: ",.1f", nticks: 4, ...more});
+  const beside = (overlaying, more) => axis({overlaying, side: "right", showgrid: false, tickmode: "auto", ...more});
+  const legend = (text, row) => ({
+    orientation: "h", x: 0, y: DOMAINS[row][1], yanchor: "bottom", title: {text: `<b>${text}</b>`}, bgcolor: "transparent",
+  });
+  const line = {width: 1, dash: "dash", color};
+  const level = (text, k) => ({
+    type: "line", xref: "paper", x0: 0, x1: 1, y0: inUnit(k), y1: inUnit(k), line, opacity: 0.7,
+    label: {text, textposition: "start", yanchor: "top", font: {size: 10}},
+  });
+  const chosen = {type: "line", yref: "paper", y0: 0, y1: 1, x0: local(tick.time), x1: local(tick.time), line: {color: "#2f86d6"}};
+  return {
+    margin: {l: 46, r: 52, t: 8, b: 36}, paper_bgcolor: "transparent", plot_bgcolor: "transparent",
+    font: {family: style.fontFamily, size: 11, color}, hovermode: "x unified", hoverlabel: {bgcolor}, dragmode: false,
+    uirevision: "kept", showlegend: true,
+    xaxis: {type: "date", anchor: "y3", gridcolor, fixedrange: true, hoverformat: "%d %b %H:%M:%S"},
+    yaxis: axis({domain: DOMAINS[0]}), yaxis2: axis({domain: DOMAINS[1]}), yaxis3: axis({domain: DOMAINS[2], rangemode: "tozero"}),
+    yaxis4: beside("y2"), yaxis5: beside("y3", {rangemode: "tozero"}), yaxis6: beside("y", {range: [0, 1], visible: false}),
+    legend: legend(`Branches, ${unit()}`, 0), legend2: legend(`Setpoints, ${unit()} and kPa`, 1), legend3: legend("Power, kW", 2),
+    shapes: [
+      level("ceiling", tick.objective.ceiling_k),
+      ...(tick.objective.kind === "track" ? [level("target", tick.objective.target_k)] : []),
+      ...(isPast ? [chosen] : []),
+    ],
+  };
+}
+
+export async function showTrends(trend, tick, isPast, choose) {
+  if (!window.Plotly) await new Promise(loaded => byId("plotly").addEventListener("load", loaded));
+  const plot = byId("trends"), first = !plot.data;
+  await Plotly.react(plot, traces(trend, tick), layout(tick, isPast), {responsive: true, displayModeBar: false});
+  if (first) plot.on("plotly_click", event => choose(event.points[0].customdata));
+}
