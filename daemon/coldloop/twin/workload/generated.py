@@ -34,12 +34,11 @@ _KIND_EDGES = np.cumsum([0.2, 0.3, 0.15, 0.13])
 _SALT = 761
 
 
-def _mix(bits: NDArray[Any]) -> NDArray[Any]:
+def _mix(bits: NDArray[Any]) -> NDArray[np.uint64]:
     """SplitMix64's finaliser."""
     bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-    bits ^= bits >> np.uint64(31)
-    return bits
+    return np.asarray(bits ^ (bits >> np.uint64(31)), np.uint64)
 
 
 def _ease(fraction: Floats) -> Floats:
