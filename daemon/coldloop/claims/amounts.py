@@ -20,6 +20,12 @@ _USUAL = {
     "kPa": (Unit("kPa"),),
     "1": (Unit("1"), Unit("1", 0.01)),
 }
+#: In "limited the step to 1.5 K", a number this small is no level.
+_LARGEST_STEP = 15
+_OF_A_CDU = ("branch", "supply", "load", "dp", "valve")
+_PRESENT = frozenset({"is", "are", "now", "still", "currently"})
+_THROUGHOUT = frozenset({"never", "ever", "always", "throughout", "stayed", "remained", "kept"})
+_MEASURED = frozenset({"measured", "actual", "actually", "against", "versus", "vs", "than"})
 _OVER_TIME = {"max": "high", "min": "low", "mean": "mean"}
 
 
@@ -39,14 +45,17 @@ class Amount:
     #: How far the truth may be from it, in its own unit.
     slack: float
 
-    def fits(self, values: Floats, unit: Unit, difference: bool) -> Bools:
+    def fits(self, values: Floats, unit: Unit, difference: bool, summed: bool = False) -> Bools:
         """For each row, whether it bears the number out."""
         number = self.number
         scale = unit.scale / (number.per_s or 1)
         said = number.value * scale + (0 if difference else unit.offset)
         if difference and not number.signed:
             values = np.abs(values)
-        slack = self.slack * scale
+        # A difference or a sum of two rounded numbers may be off by nearly a whole step.
+        slack = scale * max(self.slack, 0.9 * min(number.step, 0.1) * (difference or summed))
+        if unit.dimension in ("K", "kPa") and unit not in (CELSIUS, Unit("kPa")) and not difference:
+            slack += 0.05  # It was converted from a rounded figure.
         if self.side == 0:
             return np.asarray((np.abs(values - said) <= slack).any(axis=1))
         return np.asarray((self.side * (values - said) >= -min(slack, 0.05 * scale)).any(axis=1))
@@ -115,10 +124,13 @@ def quantities_of(amount: Amount) -> tuple[str, ...]:
         after = sentence.beside(index + 1, 1, "own")
     elif after.text in ("for", "on", "in", "at") and sentence.at(index + 2).text == "the":
         after = sentence.at(index + 3) if dimension == "W" else after
-    if after.kind == "thing" and (named := binding.of_dimension(after.value, dimension)):
-        # In "supply 28 °C tower 24 °C", the noun after a number belongs to the next one.
-        if sentence.at(index + 2).kind != "number" or sentence.at(index - 1).kind != "thing":
-            return named
+    # In "supply 28 °C tower 24 °C", the noun after a number belongs to the next one.
+    is_listed = (sentence.at(index - 1).kind, sentence.at(index + 2).kind) == ("thing", "number")
+    named = binding.of_dimension(after.value, dimension) if after.kind == "thing" else ()
+    if named and not is_listed:
+        return named
+    if sentence.at(index - 1).text == "plus" and sentence.at(index - 2).value == ("wet_bulb",):
+        return ("approach",)
     before = sentence.step(index, -1, "of", "limit")
     bracketed = sentence.at(before).text in ("(", ",", ":")
     before -= bracketed
@@ -136,23 +148,30 @@ def quantities_of(amount: Amount) -> tuple[str, ...]:
     if (found := binding.subject_of(sentence, index, dimension, far=True)) is None:
         return tight + implied if tight else ()
     inherited = binding.of_dimension(sentence.tokens[found].value, dimension)
+    if binding.is_subordinate(sentence, found):
+        main = binding.subject_of(sentence, found, dimension, far=True)
+        inherited += () if main is None else sentence.tokens[main].value
+        inherited = binding.of_dimension(inherited, dimension)
     new_subject = cue is not None or sentence.find(index, -1, "place", "it", "word") is not None
+    new_subject &= not binding.is_a_heading(sentence, found)
     return tight + inherited + (implied if new_subject else ())
 
 
 def measured(amount: Amount, facts: Facts) -> str | None:
     """The quantity whose values bear the number out, if there is one."""
     unit = amount.number.unit
-    quantities = quantities_of(amount) or binding.of_dimension(
-        tuple(DIMENSIONS), unit.dimension if unit else None
-    )
+    quantities = quantities_of(amount)
+    if not quantities:
+        local = amount.place.cdus and not amount.place.inherited
+        possible = ("branch", "load") if amount.side else _OF_A_CDU if local else tuple(DIMENSIONS)
+        quantities = binding.of_dimension(possible, unit.dimension if unit else None)
     for quantity in quantities:
         series = facts.series(quantity)
         for place, pool in _readings(amount, quantity):
             borne: Bools = np.zeros(1, dtype=bool)
             for values, difference in _candidates(amount, quantity, series, place, pool, facts):
                 for each in (unit,) if unit else _USUAL[DIMENSIONS[quantity]]:
-                    borne = borne | amount.fits(values, each, difference)
+                    borne = borne | amount.fits(values, each, difference, quantity == "cooling")
                 if borne.all():
                     return quantity
     return None
@@ -185,19 +204,19 @@ def _candidates(
         if "rate" in series:
             yield view("rate", ""), True
         if (slew := facts.slew(quantity)) is not None:
+            amount.side = 0  # "At most 0.1 K a second" states the limit itself.
             yield np.full((1, 1), slew), True
         return
     if (mark := facts.mark(quantity)) is not None:
         yield np.full((1, 1), mark), False
         return
-    roles = [role for role in _roles(amount, facts) if role in series]
+    roles = [role for role in _roles(amount, series, facts.complete) if role in series]
     after = sentence.beside(index, 1)
     is_gap = after.kind in ("side", "gap") or (after.kind == "move" and after.value.form == "more")
     is_gap = is_gap and sentence.beside(index + 1, 1).kind in ("thing", "number", "than", "limit")
     if amount.lead != "by" or sentence.at(index - 2).kind != "move":
         for role in roles:
-            if not (amount.side and role in ("low", "before") and "high" in series):
-                yield view(role), quantity == "approach"
+            yield view(role), quantity == "approach"
         if _OVER_TIME.get(pool) in series and not amount.side:
             yield view(_OVER_TIME[pool], ""), False
         if quantity == "load" and place == ANYWHERE and pool != "sum":
@@ -207,32 +226,50 @@ def _candidates(
                     yield facts.view(quantity, by_cdu, place, pool), False
         if not amount.side and _speaks_of_limits(amount):
             yield np.array([facts.bounds(quantity)]), False
-    is_level = amount.lead in ("from", "to", "at") or (amount.side and amount.number.value > 15)
+    is_level = amount.lead in ("from", "to", "at") or bool(amount.side)
+    is_level = is_level and abs(amount.number.value) > _LARGEST_STEP
     if is_gap or not is_level:
         yield from ((gap, True) for gap in _gaps(amount, quantity, series, place, pool, facts))
 
 
 def _speaks_of_limits(amount: Amount) -> bool:
-    return (
-        amount.sentence.near(amount.index, "limit", "max", "min", "range") is not None
-        and ("limit" in amount.sentence.kinds or amount.place == ANYWHERE)
-        or amount.sentence.beside(amount.index, -1, "break", "to", "number").kind == "limit"
+    sentence, index = amount.sentence, amount.index
+    is_there = (
+        amount.lead in ("at", "to")
+        and sentence.find(index, -1, "limit", "gap", "hedge", "not", "maybe") is None
     )
+    if is_there and amount.place.cdus:
+        return False
+    if (
+        sentence.near(index, "limit")
+        or sentence.beside(index, -1, "break", "to", "number").kind == "limit"
+    ):
+        return True
+    return sentence.near(index, "max", "min", "range") is not None and amount.place == ANYWHERE
 
 
-def _roles(amount: Amount, facts: Facts) -> list[str]:
-    sentence = amount.sentence
-    voice = binding.voice_of(sentence, amount.index)
+def _roles(amount: Amount, series: Series, complete: bool) -> list[str]:
+    """Which of a quantity's values the number may be: the new one, the old, the one asked for."""
+    sentence, index = amount.sentence, amount.index
+    clause = {t.text for t in sentence.tokens if t.clause == sentence.tokens[index].clause}
+    voice = binding.voice_of(sentence, index)
     over_time = ["low", "high", "low_pool", "high_pool"]
     if amount.lead == "from" and "move" in sentence.kinds and "range" not in sentence.kinds:
         return ["before", "measured_before", *over_time]
-    if voice == "ask" and facts.complete and amount.lead != "from":
-        if sentence.find(amount.index, -1, "number") is None and "asked" in facts.series("supply"):
-            if quantities_of(amount)[:1] in (("supply",), ("dp",), ("valve",)):
-                return ["asked"]
-    roles = ["now", "measured", *over_time, "mean"]
-    if amount.lead != "to" or "range" in sentence.kinds:
-        roles += ["before", "measured_before"]
+    is_first = sentence.find(index, -1, "number") is None
+    if voice == "ask" and "asked" in series and amount.lead != "from" and is_first:
+        return ["asked"]
+    if amount.side and "high" in series and clause & _THROUGHOUT:
+        return ["high" if amount.side < 0 else "low"]
+    roles = ["now", *over_time, "mean"]
+    is_new = amount.lead == "to" or (complete and amount.lead != "from" and clause & _PRESENT)
+    if not is_new or "range" in sentence.kinds or clause & {"previous", "previously", "earlier"}:
+        roles.append("before")
+    if (
+        not any(text.endswith(("set", "point", "points", " sp")) for text in clause)
+        or clause & _MEASURED
+    ):
+        roles += ["measured", "measured_before"]
     if voice in ("ask", "either"):
         roles.append("asked")
     if "baseline" in sentence.kinds:
@@ -255,10 +292,12 @@ def _gaps(
         for i, token in enumerate(sentence.tokens)
         if token.kind == "thing"
         and token.clause == sentence.tokens[index].clause
-        and binding.is_compared_with(sentence, i)
+        and (token.value[0] in MARKS or binding.is_compared_with(sentence, i))
     ]
     for other in others[0][:1] if others else ():
         mark = facts.mark(other)
+        if mark is not None and quantity != "branch":
+            return
         for base in facts.series(other).values() if mark is None else [np.asarray(mark)]:
             base = facts.names.rows(base, Place(place.cdus))[:, :1]
             yield from (view(level) - base for level in levels)

@@ -21,15 +21,33 @@ def place_of(sentence: Sentence, index: int) -> Place:
     for by in (-1, 1):
         found = sentence.find(index, by, "place", "all", "some", "site", "than")
         if found is not None and sentence.tokens[found].kind != "than":
+            if _is_within_a_cdu(sentence, found):
+                break
             return _scope(sentence, found)
     found = sentence.find(index, -1, "place", "all", "some", "site", far=True)
-    while found is not None and _is_an_aside(sentence, found, index):
+    while found is not None and (
+        _is_an_aside(sentence, found, index) or _is_within_a_cdu(sentence, found)
+    ):
         found = sentence.find(found, -1, "place", "all", "some", "site", far=True)
     if found is None:
         found = sentence.find(index, 1, "place", "and", "but", far=True)
     if found is not None and sentence.tokens[found].kind not in BREAKS:
-        return replace(_scope(sentence, found), inherited=True)
+        place = _scope(sentence, found)
+        moved_on = place.everywhere and (
+            sentence.kinds & {"rank", "max"} or sentence.near(index, "own", "word")
+        )
+        return ANYWHERE if moved_on else replace(place, inherited=True)
     return _carried_over(sentence)
+
+
+def _is_within_a_cdu(sentence: Sentence, index: int) -> bool:
+    """Whether a word is the "all" of "all its branches" or of "CDUs 1 to 3 all rose"."""
+    if sentence.tokens[index].kind != "all":
+        return False
+    noun = sentence.beside(index, 1, "of", "number")
+    return noun.kind == "own" or (
+        sentence.find(index, -1, "place") is not None and "cdu" not in noun.text
+    )
 
 
 def _named(place: Place) -> Place:
@@ -70,6 +88,11 @@ def _carried_over(sentence: Sentence) -> Place:
         token.text in ("it", "there", "same")
         or (token.text in ("that", "this") and sentence.at(i + 1).text in ("cdu", "branch", "unit"))
         for i, token in enumerate(sentence.tokens)
+    )
+    # "The supply", in the singular, is that of the CDU in hand.
+    points_back |= not sentence.kinds & {"range", "limit", "mean", "rank"} and any(
+        token.kind == "thing" and token.value in (("supply",), ("dp",)) and token.text[-1] != "s"
+        for token in sentence.tokens
     )
     earlier = sentence.previous
     if not points_back or earlier is None or "place" in sentence.kinds:
@@ -114,13 +137,27 @@ def subject_of(
     return found
 
 
+def is_subordinate(sentence: Sentence, index: int) -> bool:
+    """Whether a token is in a clause that gives a reason, after which the main one may resume."""
+    opener = sentence.find(index, -1, "but")
+    return opener is not None and sentence.tokens[opener].text in ("as", "because", "since")
+
+
+def is_a_heading(sentence: Sentence, index: int) -> bool:
+    """Whether a noun governs all that follows it, as in "Supply (°C): CDU 1 …, CDU 2 …"."""
+    colon = next((i for i, token in enumerate(sentence.tokens) if token.text == ":"), -1)
+    return index < colon <= index + 5 and sentence.find(index, 1, "place", "number") is None
+
+
 def pool_of(sentence: Sentence, index: int) -> str:
     """ "max", "min", "mean" or "sum" if a claim is about that of many values, else ""."""
     found = sentence.find(index, -1, *_POOLS, "number")
     if sentence.beside(index, 1, "of").kind in _POOLS[:4]:
         found = sentence.step(index, 1, "of")
     elif found is None and sentence.find(index, -1, "thing", "place") is None:
-        found = sentence.find(index, -1, *_POOLS, "number", "and", "but", "thing", far=True)
+        # "The mean is 31 °C, 1 K above target" goes on about the mean.
+        stops = ("and", "but", "thing", *["number"] * (sentence.at(index + 1).kind != "side"))
+        found = sentence.find(index, -1, *_POOLS, *stops, far=True)
     if found is None or sentence.tokens[found].kind not in _POOLS:
         return ""
     token = sentence.tokens[found]
@@ -140,7 +177,7 @@ def is_negated(sentence: Sentence, index: int) -> bool:
     after = sentence.beside(index, 1, "break", "be")
     if after.text in ("none", "free", "false", "nil", "0", "zero", "absent"):
         return True
-    if after.text == "no" and sentence.at(index + 1).text == ":":
+    if after.text == "no" and sentence.at(index + 3).kind in ("edge", *BREAKS):
         return True
     found = sentence.find(index, -1, "not", "but", "be", "number", "place", far=True)
     listed = sentence.find(index, -1, "the") is None or sentence.find(index, -1, "and") is not None
@@ -149,20 +186,27 @@ def is_negated(sentence: Sentence, index: int) -> bool:
 
 def is_supposed(sentence: Sentence, index: int) -> bool:
     """Whether a token is part of a purpose, a forecast or a condition, which no record settles."""
-    if sentence.find(index, -1, "maybe", "if") is not None:
+    nearly = sentence.tokens[index].kind == "event" and sentence.at(index - 1).kind == "hedge"
+    if nearly or sentence.find(index, -1, "maybe", "if") is not None:
         return True
     found = sentence.find(index, -1, "to")
     while found is not None:
         verb = sentence.at(found + 1)
         is_verb = verb.kind in ("word", "move", "at", "side", "event") and verb.text != "cdu"
-        is_done = (
-            sentence.at(found - 1).kind in ("chose", "be") or sentence.at(found - 1).text == "due"
-        )
+        is_done = sentence.at(found - 1).kind in ("chose", "be")
         asked = sentence.find(found, -1, "ask", "move", "number")
         if is_verb and not is_done and (asked is None or sentence.tokens[asked].kind != "ask"):
             return True
         found = sentence.find(found, -1, "to")
     return False
+
+
+def is_a_rule(sentence: Sentence) -> bool:
+    """Whether a controller is saying what it does in general: "Cools harder when above target"."""
+    if "place" in sentence.kinds:
+        return False
+    cues = ("when", "whenever", "where", "if", "keeps", "holds", "keep", "hold")
+    return any(token.text in cues for token in sentence.tokens)
 
 
 def voice_of(sentence: Sentence, index: int) -> str:

@@ -4,7 +4,7 @@ import numpy as np
 
 from coldloop.claims.comparisons import check_rank, check_side
 from coldloop.claims.directions import check_move
-from coldloop.claims.events import check_event
+from coldloop.claims.events import check_cause, check_event
 from coldloop.claims.facts import Facts
 from coldloop.claims.numbers import check_clock, check_number
 from coldloop.claims.places import Place
@@ -18,6 +18,8 @@ _CHECKS = {
     "than": check_side,
     "rank": check_rank,
     "event": check_event,
+    "guard": check_event,
+    "cause": check_cause,
     "clock": check_clock,
 }
 #: The kinds of token that make a claim.

@@ -1,10 +1,12 @@
 """Checks each direction of change: what is said to have risen, fallen or stayed."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from coldloop.claims import binding
-from coldloop.claims.facts import Facts
-from coldloop.claims.lexicon import MARKS, SETPOINTS, Move
+from coldloop.claims.facts import Facts, Series
+from coldloop.claims.lexicon import DIMENSIONS, MARKS, SETPOINTS, Move
 from coldloop.claims.places import ANYWHERE, Place
 from coldloop.claims.sentences import Sentence
 from coldloop.site import Floats
@@ -12,6 +14,8 @@ from coldloop.site import Floats
 #: The largest change that may be called steady: in a setpoint, and in what is measured.
 _STEADY = {"supply": 0.051, "tower": 0.051, "dp": 0.051, "valve": 0.0051}
 _STEADY_K, _STEADY_SHARE = 0.5, 0.03
+#: A trend is steady if it would take longer than this to leave that band.
+_TREND_S = 180.0
 _ROUNDING = 1e-9
 
 
@@ -67,7 +71,7 @@ def _is_asserted(sentence: Sentence, index: int, facts: Facts) -> bool:
     if token.text in ("more", "less"):
         return after.kind == "thing" and sentence.near(index, "than") is None
     if move.sign == 0 and move.form == "hold":
-        return sentence.near(index, "side", "range", "limit", "rank") is None and not (
+        return sentence.near(index, "side", "range", "limit", "rank", "guard") is None and not (
             (other := sentence.near(index, "move")) and other.value.sign
         )
     if token.text in ("lower", "higher") and after.kind == "limit":
@@ -82,40 +86,43 @@ def _quantities(sentence: Sentence, index: int, found: dict[int, str]) -> tuple[
     """What is said to move: the verb's object, its subject, or what its numbers measure."""
     token = sentence.tokens[index]
     move: Move = token.value
-    numbers = [q for i, q in found.items() if sentence.tokens[i].clause == token.clause]
-    numbered = tuple(q for q in numbers if q not in MARKS)
+    numbered = [
+        quantity
+        for other, quantity in found.items()
+        if sentence.tokens[other].clause == token.clause and quantity not in MARKS
+    ]
     is_noun = sentence.at(index + 1).text in ("in", "of") and not token.text.endswith(("ed", "ing"))
-    noun: int | None = sentence.step(
-        index + is_noun, 1, "own", "place", "all", "max", "mean", "sum"
-    )
-    if noun is not None and sentence.at(noun).kind == "thing":
-        is_effect = move.form == "act" and not is_noun and not token.text.endswith("ed")
-        if (
-            is_effect
-            and not numbered
-            and not set(sentence.at(noun).value) & {*SETPOINTS, "approach"}
-        ):
+    target = sentence.step(index + is_noun, 1, "own", "place", "all", "max", "mean", "sum")
+    noun = binding.subject_of(sentence, index)
+    if sentence.at(target).kind == "thing":
+        noun = target
+        # "It cuts fan power" says what a setpoint is for, not what was measured.
+        is_an_effect = move.form == "act" and not is_noun and not token.text.endswith("ed")
+        is_set = not set(sentence.at(noun).value).isdisjoint((*SETPOINTS, "approach"))
+        if is_an_effect and not numbered and not is_set:
             return ()
-    else:
-        noun = binding.subject_of(sentence, index)
-    if noun is None and numbered:
-        return numbered[:1]
     if noun is None:
-        has_subject = sentence.find(index, -1, "place", "rank", "max") is not None
-        if move.implies and (has_subject or move.implies == ("valve",)):
-            return move.implies[:1]
-        if has_subject and move.form == "drift" and "thing" not in sentence.kinds:
-            return ("branch",)
-        if sentence.find(index, -1, "word") is not None and not has_subject:
-            return ("branch",) if move.implies else ()
-        noun = binding.subject_of(sentence, index, "K" if move.implies else None, far=True)
-        if noun is None:
-            return move.implies[:1] or (
-                ("branch",) if move.form == "drift" and "place" in sentence.kinds else ()
-            )
-        if has_subject and move.form == "drift":
-            return (*sentence.tokens[noun].value, "branch")
-    quantities: tuple[str, ...] = sentence.tokens[noun].value
+        return tuple(numbered[:1]) or _unnamed(sentence, index)
+    return _narrowed(sentence.tokens[noun].value, move, numbered)
+
+
+def _unnamed(sentence: Sentence, index: int) -> tuple[str, ...]:
+    """For a clause with no noun of its own, as in "CDU 3 is rising" or "…, and fell"."""
+    move: Move = sentence.tokens[index].value
+    has_subject = sentence.find(index, -1, "place", "rank", "max") is not None
+    if move.implies and (has_subject or move.implies == ("valve",)):
+        return move.implies[:1]
+    if not has_subject and sentence.find(index, -1, "word") is not None:
+        return move.implies[:1]
+    of_a_place = ("branch",) if move.form == "drift" and "place" in sentence.kinds else ()
+    noun = binding.subject_of(sentence, index, "K" if move.implies else None, far=True)
+    if noun is None:
+        return move.implies[:1] or of_a_place
+    is_new = has_subject and not binding.is_a_heading(sentence, noun)
+    return _narrowed(sentence.tokens[noun].value, move, []) + (of_a_place if is_new else ())
+
+
+def _narrowed(quantities: tuple[str, ...], move: Move, numbered: list[str]) -> tuple[str, ...]:
     if agreed := tuple(q for q in quantities if q in numbered):
         return agreed
     if move.implies:
@@ -141,53 +148,45 @@ def _moved(
     """Whether the quantity moved as said. None where the facts hold no earlier value."""
     move: Move = sentence.tokens[index].value
     series = facts.series(quantity)
-    pool = binding.pool_of(sentence, index)
-    if place.inherited and quantity == "load":
-        if _moved(sentence, index, quantity, ANYWHERE, facts):
-            return True
+    is_load_of_site = place.inherited and quantity == "load"
+    if is_load_of_site and _moved(sentence, index, quantity, ANYWHERE, facts):
+        return True
     anyone = quantity in SETPOINTS or sentence.near(index, "some") is not None
-    pool = "" if anyone else pool or "any"
-
-    def change(later: str, earlier: str) -> Floats:
-        ends = [facts.view(quantity, series[role], place, pool) for role in (later, earlier)]
-        return ends[0] - ends[1]
-
-    voice = binding.voice_of(sentence, index)
+    pool = "" if anyone else binding.pool_of(sentence, index) or "any"
+    scale = 1.0
     if "rate" in series:
-        # A minute on, the hottest branch may be another one, so look only a moment back.
-        series = {"now": series["now"], "before": series["now"] - series["rate"] / 60}
-        changes = [change("now", "before") * 60 * 300]
+        # Over a second, since over longer the hottest branch may be another one.
+        series, scale = {"now": series["now"], "before": series["now"] - series["rate"]}, _TREND_S
     elif "before" not in series:
         return None
-    elif voice == "ask" and "asked" in series:
-        changes = [change("asked", "before")]
-    else:
-        changes = [change("now", "before")]
-        if voice == "either" and "asked" in series:
-            changes.append(change("asked", "before"))
-        if (
-            "asked" in series
-            and sentence.near(index, "event")
-            or "guard" in (t.text for t in sentence.tokens)
-        ):
-            changes += (
-                [change("now", "asked")]
-                if "asked" in series and move.form == "act" and voice
-                else []
-            )
-        if "baseline" in series and (move.form == "more" or "baseline" in sentence.kinds):
-            changes.append(change("now", "baseline"))
-        if "high" in series and move.sign and sentence.kinds & {"then", "max", "min"}:
-            turn = "high" if move.sign > 0 else "low"
-            changes += [change(turn, "before"), change("now", "low" if turn == "high" else "high")]
-    moves = np.concatenate(changes, axis=1)
+
+    def view(role: str) -> Floats:
+        return facts.view(quantity, series[role], place, pool)
+
+    pairs = [pair for pair in _spans(sentence, index, series) if set(pair) <= series.keys()]
+    moves = scale * np.concatenate([view(later) - view(earlier) for later, earlier in pairs], 1)
     if np.isnan(moves).all():
         return None
     if move.sign:
-        borne = (move.sign * moves > _ROUNDING).any(axis=1)
-    else:
-        level = np.abs(facts.view(quantity, series["now"], place, pool)).max()
-        is_power = quantity in ("load", "fan", "pump", "cooling")
-        band = _STEADY.get(quantity, _STEADY_SHARE * level if is_power else _STEADY_K)
-        borne = (np.abs(moves) <= band).any(axis=1)
-    return bool(borne.all())
+        return bool((move.sign * moves > _ROUNDING).any(axis=1).all())
+    is_power = DIMENSIONS[quantity] == "W"
+    band = _STEADY.get(quantity, _STEADY_SHARE * np.nanmax(view("now")) if is_power else _STEADY_K)
+    return bool((np.abs(moves) <= band).any(axis=1).all())
+
+
+def _spans(sentence: Sentence, index: int, series: Series) -> Iterator[tuple[str, str]]:
+    """The roles that the move may run between, the later first."""
+    move: Move = sentence.tokens[index].value
+    voice = binding.voice_of(sentence, index)
+    if voice in ("ask", "either"):
+        yield "asked", "before"
+    if voice != "ask" or "asked" not in series:
+        yield "now", "before"
+    if voice and move.form == "act" and sentence.near(index, "guard"):
+        yield "now", "asked"
+    if move.form == "more" or "baseline" in sentence.kinds:
+        yield "now", "baseline"
+    if any(token.text in ("measured", "actual") for token in sentence.tokens):
+        yield "measured", "measured_before"
+    if move.sign and sentence.kinds & {"then", "max", "min"}:
+        yield from (("high", "before"), ("now", "high"), ("low", "before"), ("now", "low"))

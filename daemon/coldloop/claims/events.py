@@ -1,4 +1,4 @@
-"""Checks each event that a text claims or denies: trips, faults, leaks, and what no record holds."""
+"""Checks each event that a text claims or denies, and each cause that it gives."""
 
 from coldloop.claims import binding
 from coldloop.claims.facts import Facts
@@ -6,20 +6,38 @@ from coldloop.claims.lexicon import CONTROLLERS
 from coldloop.claims.places import ANYWHERE
 from coldloop.claims.sentences import Sentence
 
-#: Events that a text may only deny truthfully when it names no quantity, so are not held to it.
-_UNDENIABLE = ("failure", "incident", "swap", *CONTROLLERS)
+#: Too broad for the record to contradict a denial of them.
+_UNDENIABLE = ("failure", "incident", "breakdown", "swap", "operator", *CONTROLLERS)
+_GUARD_ACTS = (
+    "changed",
+    "slowed",
+    "softened",
+    "forced",
+    "adjusted",
+    "modified",
+    "rejected",
+    "corrected",
+    "took",
+)
+_OWN_AFFAIRS = frozenset({"controller", "objective", "rule", "slew", "policy", "aim", "conditions"})
 _MACHINES = ("pump", "fan", "valve", "tower", "exchanger", "motor", "compressor", "pipe")
 
 
 def check_event(sentence: Sentence, index: int, facts: Facts) -> str | None:
     token = sentence.tokens[index]
-    event: str = token.value
+    event: str = token.value or "guard"
+    if token.kind == "guard" and not _guard_acts(sentence, index):
+        return None
     if binding.is_supposed(sentence, index) or sentence.at(index + 1).kind == "maybe":
         return None
     if event == "failure":
         event = _what_failed(sentence, index)
     negated = binding.is_negated(sentence, index)
-    if not negated and event == "incident" and facts.words.issuperset(token.text.split()):
+    if (
+        not negated
+        and token.value in ("incident", "failure")
+        and facts.words.issuperset(token.text.split())
+    ):
         return None
     flags = facts.happened(event)
     if flags is None:
@@ -42,12 +60,45 @@ def check_event(sentence: Sentence, index: int, facts: Facts) -> str | None:
     return f'the record does not show "{sentence.quote(index)}"'
 
 
+def check_cause(sentence: Sentence, index: int, facts: Facts) -> str | None:
+    """A cause must at least name something that a record can hold."""
+    known = (
+        "thing",
+        "place",
+        "event",
+        "move",
+        "number",
+        "limit",
+        "guard",
+        "ask",
+        "baseline",
+        "gap",
+    )
+    if not facts.complete or sentence.find(index, 1, *known) is not None:
+        return None
+    clause = sentence.tokens[index].clause
+    words = {t.text for t in sentence.tokens[index:] if t.kind == "word" and t.clause == clause}
+    if not words or words & (facts.words | _OWN_AFFAIRS):
+        return None
+    return f'the record does not show the cause in "{sentence.quote(index + 3)}"'
+
+
+def _guard_acts(sentence: Sentence, index: int) -> bool:
+    """Whether the guard is said to have changed something, in words that name no event."""
+    verb = sentence.beside(index, 1, "be")
+    if sentence.at(index - 2).kind == "by":
+        verb = sentence.at(index - 3)
+    if sentence.find(index, 1, "not") is not None:
+        return False
+    return verb.text in _GUARD_ACTS or (verb.kind == "move" and verb.value.sign != 0)
+
+
 def _what_failed(sentence: Sentence, index: int) -> str:
     clause = sentence.tokens[index].clause
     words = " ".join(token.text for token in sentence.tokens if token.clause == clause)
-    if any(word in words for word in ("sensor", "reading", "signal", "probe", "temperature")):
+    if any(word in words for word in ("sensor", "reading", "probe", "temperature")):
         return "blind"
-    return "incident" if any(machine in words for machine in _MACHINES) else "failure"
+    return "breakdown" if any(machine in words for machine in _MACHINES) else "failure"
 
 
 def _is_reported(sentence: Sentence, index: int) -> bool:

@@ -106,19 +106,26 @@ _VAGUE = {
 
 _HEAT = ("branch", "supply", "tower", "wet_bulb")
 _MOVES = {
-    Move(1, "act"): _verbs("raise increase lift boost bump hike elevate add step_up") + "upped",
-    Move(-1, "act"): _verbs("lower decrease reduce cut trim shave slash lessen back_off")
+    Move(1, "act"): _verbs(
+        "raise increase lift boost bump hike elevate add step_up double triple quadruple"
+    )
+    + "upped",
+    Move(-1, "act"): _verbs("lower decrease reduce cut trim shave slash lessen back_off halve")
     + "reduction reductions",
-    Move(1, "drift"): _verbs("rise climb grow gain jump surge spike soar escalate pick_up swell")
-    + "rose risen grew grown up upward upwards uptick upturn",
+    Move(1, "drift"): _verbs(
+        "rise climb grow gain jump surge spike soar escalate pick_up swell rocket skyrocket leap mount build_up"
+    )
+    + "rose risen leapt built_up grew grown up upward upwards uptick upturn positive",
     Move(-1, "drift"): _verbs("fall drop decline dip sink plunge plummet subside recede slide")
-    + _verbs("ease shrink tumble slip shed taper abate sag dwindle")
-    + "fell fallen sank sunk slid shrank down downward downwards downtick downturn",
+    + _verbs(
+        "ease shrink tumble slip shed taper abate sag dwindle collapse slump diminish wane tail_off ebb"
+    )
+    + "fell fallen sank sunk slid shrank down downward downwards downtick downturn negative",
     Move(1, "drift", _HEAT): "warming warmed warms heating heated heats warm_up heat_up "
     + _verbs("warm_up heat_up"),
     Move(-1, "drift", _HEAT): "cooling cooled cools chilled " + _verbs("cool_down cool_off"),
     Move(1, "act", ("valve",)): "opened opens open_up opened_up opening_up widened widening",
-    Move(-1, "act", ("valve",)): _verbs("throttle pinch") + "closed closes closing narrowed",
+    Move(-1, "act", ("valve",)): "closed closes closing narrowed",
     Move(1, "more"): "higher greater more wider",
     Move(-1, "more"): "less",
     Move(1, "more", _HEAT): "warmer hotter",
@@ -132,8 +139,8 @@ _RANKS = {
     (-1, ("branch",)): "coolest coldest",
     (1, ("load",)): "busiest heaviest most_loaded most_heavily_loaded",
     (-1, ("load",)): "lightest least_loaded",
-    (1, ()): "highest",
-    (-1, ()): "lowest",
+    (1, ()): "highest the_most",
+    (-1, ()): "lowest the_least",
 }
 
 _EVENTS = {
@@ -156,15 +163,17 @@ _EVENTS = {
     "failure": _verbs("fail malfunction stall break_down")
     + "failure failures fault faults faulty faulted offline broke broken died lost glitch",
     "missed": "missed skipped overran overrun",
+    "operator": "an_operator operator_has operator_had someone somebody",
     "swap": "swapped swap replaced",
     "incident": _verbs("clog block seize jam burst rupture repair inspect foul flush refill")
     + _verbs("dispatch evacuate migrate retrain recalibrate upgrade cavitate isolate drain")
+    + _verbs("burn_out obstruct explode sabotage unplug install decommission service clean")
     + "maintenance technician technicians engineer crew contractor vendor fire smoke flood "
     "outage blackout brownout power_cut power_loss power_failure generator breaker stuck "
     "blockage filter strainer cavitation corrosion vibration firmware storm thunderstorm rain "
     "heatwave heat_wave chiller chillers shutdown shut_down shut_off switched_off powered_off "
     "manual manually by_hand standby backup spare bypass condensation thermal_throttling "
-    "yesterday week weeks month months year years historical historically history ticket",
+    "this_morning last_night earlier_today second_time third_time yesterday week weeks month months year years historical historically history ticket",
 }
 
 _CUES = {
@@ -175,7 +184,7 @@ _CUES = {
     "of": "of on in for across",
     "the": "the a an this that these those own both also still now just only already currently "
     "again all_the_way slightly gently further slowly quickly sharply steadily fast back little "
-    "bit well very far much comfortably safely marginally small slight modest its_way",
+    "bit well very far much flat_out comfortably safely marginally small slight modest its_way",
     "own": "its their whose 's",
     "it": "it they there them which same",
     "be": "is are was were be been being has have had reads read sits sat stands stood runs ran "
@@ -203,11 +212,15 @@ _CUES = {
     "some": "some several few one most many others other rest remaining elsewhere except apart "
     "another next second third among",
     "range": _verbs("range span vary spread") + "between varied varies",
-    "then": "then later before after afterwards briefly eventually first initially midway "
+    "then": "then later before after afterwards settling settled briefly eventually first initially midway "
     "recovered recovering at_one_point",
     "gap": "margin headroom gap difference error deviation offset spread to_spare away step "
     "change excess",
+    "word": "heat_exchanger heat_exchangers data_centre data_center in_response in_short in_summary",
     "baseline": "baseline",
+    "guard": "guard safety_layer",
+    "cause": "due_to caused_by owing_to thanks_to triggered_by because_of result_of following "
+    "prompted_by blamed_on attributed_to traced_to",
     "tick": "tick ticks",
     "than": "than versus vs against compared_with compared_to",
     "break": ", : ( ) [ ] — | /",

@@ -22,10 +22,10 @@ def check_number(sentence: Sentence, index: int, facts: Facts, found: dict[int, 
     unit = amount.number.unit
     if not facts.complete and _is_its_own_affair(amount):
         return None
-    if amount.lead != "tick" and (unit is None or unit.dimension in _MEASURES):
-        if (quantity := measured(amount, facts)) is not None:
-            found[index] = quantity
-            return None
+    measures = amount.lead != "tick" and (unit is None or unit.dimension in _MEASURES)
+    if measures and (quantity := measured(amount, facts)) is not None:
+        found[index] = quantity
+        return None
     for dimension, values in _others(amount, facts):
         if unit is None or unit.dimension == dimension:
             each = unit or Unit(dimension)
@@ -36,7 +36,7 @@ def check_number(sentence: Sentence, index: int, facts: Facts, found: dict[int, 
                 return None
     if amount.side and binding.is_supposed(sentence, index) and _is_a_mark(amount, facts):
         return None
-    return f'{sentence.tokens[index].text.replace("° ", "°")} in "{sentence.quote(index)}" is not in the record'
+    return f'the record does not have the number in "{sentence.quote(index)}"'
 
 
 def _is_its_own_affair(amount: Amount) -> bool:
@@ -92,6 +92,7 @@ def _counts(amount: Amount, facts: Facts) -> list[int]:
     site, sentence = facts.names.site, amount.sentence
     counts = [site.n_cdus, site.n_branches, *set(site.branch_counts.tolist())]
     flags = [facts.happened(token.value) for token in sentence.tokens if token.kind == "event"]
+    flags += [facts.happened("guard")] * ("guard" in sentence.kinds)
     if "side" in sentence.kinds:
         flags += [facts.series("branch")["now"] > (facts.mark(name) or 0) for name in MARKS]
     if "move" in sentence.kinds:

@@ -66,9 +66,8 @@ def _facts(names: Names, seen: Observation, proposal: Proposal) -> Facts:
                 seen.limits.branch_trip_k, seen.objective.ceiling_k
             )
             return seen.tripped | names.site.any_by_cdu(hot)
-        if event == "leak":
-            return np.asarray(seen.leak == 1)
-        return None
+        flags = {"leak": seen.leak == 1, "breakdown": False}
+        return np.asarray(flags[event]) if event in flags else None
 
     def cited() -> Iterator[tuple[str, Floats]]:
         yield from numbers_in(proposal.details)

@@ -8,12 +8,14 @@ from coldloop.claims.places import Names, Place
 from coldloop.claims.words import NUMBER_WORDS, phrases, read_number, split
 
 BREAKS = frozenset({"break", "and", "but"})
+_REACHES = ("reached", "reaches", "reaching", "hit", "hits", "hitting", "touched")
+_CEILINGS = (("trip",), ("ceiling",))
 _PHRASES = phrases(PHRASES)
 
 
 @dataclass(slots=True)
 class Token:
-    #: A kind from the lexicon, or number, clock, place, nowhere (a place that the site lacks), word.
+    #: A kind from the lexicon, or number, clock, place, word, or nowhere: not on this site.
     kind: str
     text: str
     value: Any = None
@@ -76,6 +78,8 @@ def read(text: str, names: Names) -> list[Sentence]:
             _append(tokens, token)
         elif tokens:
             sentence = Sentence(tokens, sentences[-1] if sentences else None)
+            _merge_lists(sentence)
+            _merge_exceptions(sentence, names.site.n_cdus)
             _settle(sentence)
             sentences.append(sentence)
             tokens = []
@@ -167,12 +171,51 @@ def _settle(sentence: Sentence) -> None:
             token.kind, token.value = "thing", ("trip",)
         elif token.text == "opening" and sentence.beside(index, 1, "own", "place").kind == "thing":
             token.kind, token.value = PHRASES["opened"]
+        elif token.text in ("warm", "cool") and sentence.at(index - 2).kind in ("chose", "ask"):
+            token.kind, token.value = PHRASES[f"{token.text}s"]
+        elif token.text in _REACHES and sentence.beside(index, 1, "own").value in _CEILINGS:
+            token.kind, token.value = "side", 1
     clause = 0
     for index, token in enumerate(tokens):
         if token.kind in BREAKS and not _inside_a_list(sentence, index):
             clause += 1
         token.clause = clause
         sentence.kinds.add(token.kind)
+
+
+def _merge_lists(sentence: Sentence) -> None:
+    """Makes one place of "north, south and CDU 3", unless a new clause starts among them."""
+    tokens, merged = sentence.tokens, -1
+    for index in range(len(tokens) - 3, -1, -1):
+        first, link, second = (sentence.at(index + n) for n in range(3))
+        if first.kind != "place" or second.kind != "place":
+            continue
+        if link.text not in ("and", "&", "or") and not (link.text == "," and merged == index + 2):
+            continue
+        opens = sentence.at(index + 3).kind in ("be", "move", "number", "own", "at", "to", "word")
+        closes = (
+            sentence.at(index - 1).kind in ("of", "at") and sentence.at(index - 2).kind == "number"
+        )
+        if not (first.value.branches or second.value.branches or (opens and closes)):
+            first.value = Place(first.value.cdus + second.value.cdus)
+            first.text += f" {link.text} {second.text}"
+            del tokens[index + 1 : index + 3]
+            merged = index
+
+
+def _merge_exceptions(sentence: Sentence, n_cdus: int) -> None:
+    """Makes one place of "every CDU but CDU 2"."""
+    tokens = sentence.tokens
+    for index, token in enumerate(tokens):
+        word = sentence.step(index, 1, "of", "word")
+        word += sentence.at(word).text == "," and sentence.at(word + 1).text != "but"
+        named = sentence.step(word, 1, "of", "from", "than")
+        if token.kind != "all" or sentence.at(word).text not in ("but", "except", "apart", "other"):
+            continue
+        if sentence.at(named).kind == "place" and not tokens[named].value.branches:
+            rest = tuple(sorted(set(range(n_cdus)) - set(tokens[named].value.cdus)))
+            text = " ".join(each.text for each in tokens[index : named + 1])
+            tokens[index : named + 1] = [Token("place", text, Place(rest))]
 
 
 def _is_the_trip_point(sentence: Sentence, index: int) -> bool:

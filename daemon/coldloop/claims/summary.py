@@ -11,7 +11,7 @@ from coldloop.claims.facts import Facts, Series, numbers_in, series_of
 from coldloop.claims.lexicon import CONTROLLERS, DIMENSIONS, MARKS
 from coldloop.claims.places import names_of
 from coldloop.claims.sentences import read
-from coldloop.control.record import TickRecord
+from coldloop.control.record import BASELINE, TickRecord
 from coldloop.control.sensing import smooth
 from coldloop.errors import InputError
 from coldloop.signals import Measurements, Setpoints
@@ -59,6 +59,16 @@ class Summary:
     @property
     def duration_s(self) -> float:
         return self.last.time - self.first.time + self.last.rules.period_s
+
+    @property
+    def reason(self) -> str:
+        """Why whoever acted in a single tick did so, if they said and it passed the check."""
+        last, offer = self.last, self.last.offer
+        if self.ticks > 1:
+            return ""
+        if last.controller == BASELINE or offer.proposal is None:
+            return last.baseline_reason
+        return "" if offer.doubts else offer.proposal.rationale
 
     def series(self, quantity: str) -> Series:
         last = self.last
@@ -156,6 +166,8 @@ class Summary:
             named |= {shadow.offer.controller for shadow in self.last.shadows}
             advised = "hybrid" in named and event in ("ppo", "llm")
             return np.asarray(advised or any(event in name.lower() for name in named))
+        if event == "operator":
+            return np.asarray(bool(self.counts["pause"] or self.counts["swap"]))
         if event == "failure":
             return np.asarray(
                 bool(self.counts["fault"] or self.counts["fallback"] or self.blind.any())
@@ -173,9 +185,9 @@ class Summary:
             yield "share of ticks", tallies / self.ticks
             for quantity in ("load", "fan", "pump", "cooling"):
                 yield "J", np.nansum(self.series(quantity)["mean"], keepdims=True) * self.duration_s
-        elif last.offer.proposal is not None:
+        elif last.offer.proposal is not None and not last.offer.doubts:
             yield from numbers_in(last.offer.proposal.details)
-        for sentence in read("\n".join(self.notices.values()), names_of(self.site)):
+        for sentence in read("\n".join([*self.notices.values(), self.reason]), names_of(self.site)):
             for number in (t.value for t in sentence.tokens if t.kind == "number"):
                 if number.unit is None or number.unit.dimension not in DIMENSIONS.values():
                     unit = number.unit
