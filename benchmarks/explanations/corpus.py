@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 KINDS = ("number", "cdu", "direction", "event")
-SETS = ("development",)
+SETS = ("development", "second", "reported")
 _PAIR = re.compile(r"\{([^{|}]*)\|([^{|}]*)\}")
 
 
