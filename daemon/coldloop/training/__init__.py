@@ -1,0 +1,1 @@
+"""Training of policies and language models. It needs the `train` or `finetune` extra."""

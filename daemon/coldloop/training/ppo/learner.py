@@ -1,0 +1,80 @@
+"""One level of the hierarchy, learning by Stable-Baselines3's PPO.
+
+Both levels act on the same halls at different rates, which `PPO.learn` cannot arrange. So the
+trainer fills each one's rollout buffer, and the library does the learning.
+"""
+
+from typing import Any
+
+import numpy as np
+import torch
+from gymnasium import spaces
+from stable_baselines3 import PPO
+from stable_baselines3.common.logger import Logger
+from torch import Tensor
+
+from coldloop.site import Floats
+from coldloop.training.ppo.recipe import Level
+
+
+class Learner(PPO):
+    def __init__(
+        self, level: Level, features: Tensor, steps: int, copies: int, seed: int, logger: Logger
+    ) -> None:
+        """`features` is like what `act` is given: [halls, features], or with CDUs between."""
+        rows = features.shape[:-1].numel()
+        super().__init__(
+            level.policy,
+            env=None,  # type: ignore[arg-type]
+            n_steps=steps,
+            policy_kwargs=level.policy_kwargs,
+            seed=seed,
+            device="cpu",
+            _init_setup_model=False,
+            **level.ppo,
+        )
+        self.observation_space = spaces.Box(-np.inf, np.inf, features.shape[-1:])
+        self.action_space, self.n_envs = level.actions, rows
+        self._setup_model()
+        self.set_logger(logger)
+        self._by_scenario = (steps, len(features) // copies, copies, -1)
+
+    @torch.no_grad()
+    def act(self, features: Tensor) -> Tensor:
+        rows = features.reshape(self.n_envs, -1)
+        self._taken = rows, *self.policy(rows)
+        action: Tensor = self._taken[1]
+        if isinstance(self.action_space, spaces.Box):
+            action = action.clamp(self.action_space.low.min(), self.action_space.high.max())
+        return action.reshape(*features.shape[:-1], -1)
+
+    def earn(self, reward: Floats) -> None:
+        rows, action, value, log_probability = self._taken
+        going_on = np.zeros(self.n_envs)
+        self.rollout_buffer.add(
+            rows.numpy(), action.numpy(), reward.ravel(), going_on, value, log_probability
+        )
+
+    def improve(self, features: Tensor, remaining: float, step: int) -> None:
+        """Learns from a full buffer. Episodes are only ever cut short, and only between buffers."""
+        buffer = self.rollout_buffer
+        with torch.no_grad():
+            value = self.policy.predict_values(features.reshape(self.n_envs, -1))
+        buffer.compute_returns_and_advantage(value, np.zeros(self.n_envs))
+        if self._by_scenario[2] > 1:
+            # Load and weather move the reward far more than an action does. What the copies of a
+            # scenario have in common is their doing, and taking it out leaves the action's.
+            advantages = buffer.advantages.reshape(self._by_scenario)
+            advantages -= advantages.mean(axis=2, keepdims=True)
+        self.logger.record("rollout/reward", buffer.rewards.mean())
+        self._current_progress_remaining = remaining
+        self.train()
+        self.logger.dump(step)
+        buffer.reset()
+
+    def saved(self) -> dict[str, Any]:
+        return {"policy": self.policy.state_dict(), "adam": self.policy.optimizer.state_dict()}
+
+    def restore(self, saved: dict[str, Any]) -> None:
+        self.policy.load_state_dict(saved["policy"])
+        self.policy.optimizer.load_state_dict(saved["adam"])
