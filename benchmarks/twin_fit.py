@@ -87,7 +87,7 @@ def fit(every: list[Runs]) -> Parameters:
             [(power / POWER_TOLERANCE, peak / PEAK_TOLERANCE_K) for power, peak in both]
         )
 
-    # One logged run is 2 K cooler than its neighbours: a robust loss keeps it from bending the rest.
+    # One logged run is 2 K cooler than its neighbours: a robust loss keeps it from bending the fit.
     best = least_squares(
         residuals, np.zeros(len(FITTED)), bounds=(-1, 1), loss="cauchy", f_scale=0.5, max_nfev=4
     )

@@ -9,15 +9,19 @@ from coldloop import Floats, Observation, Setpoints, Site
 from coldloop.twin import Outputs, Twin, nominal_power_w
 from coldloop.twin.state import State
 from coldloop_plugins.predictive.learning import BranchCorrections, SharedFactors, fade
-from coldloop_plugins.predictive.plant import FACTORS, PIVOT_KPA, Plant
+from coldloop_plugins.predictive.plant import DESIGN_W, FACTORS, PIVOT_KPA, Plant
 
-# What is assumed of a central plant that has no sensors: cool water from an easy tower.
-_UNSEEN_WATER_K, _UNSEEN_APPROACH_K = 290.0, 8.0
+# What is assumed of a central plant that has no sensors: an easy tower, and at first, water
+# a little colder than the supply setpoint.
+_UNSEEN_AIR_K, _UNSEEN_APPROACH_K, _UNSEEN_WATER_K = 290.0, 10.0, 3.0
+_WATER_S, _WATER_RANGE_K = 400.0, (275.0, 330.0)
 _SIZE_RANGE = (0.01, 100.0)
 _RESIZE_S = 900.0
 _ERROR_MEMORY_S = 600.0
 # A moving temperature is forgiven an error of timing of about this much.
-_TIMING_S = 60.0
+_TIMING_S, _MOST_FORGIVEN_K = 60.0, 4.0
+# The twin's tower may differ from the real one by this much, which is what it learns from.
+_TOWER_SLACK_K = 1.0
 _SENSOR_K = 0.3
 _POWER_SPREAD = 0.1
 #: After a longer silence, the twin's state is worth less than a fresh steady one.
@@ -32,11 +36,12 @@ class Estimator:
         # Sites sense pressure across different parts of the loop, so its scale is the limits'.
         middle_kpa = sum(seen.limits.dp_kpa) / 2
         self._kpa = 1.0 if 25 <= middle_kpa <= 38 else middle_kpa / PIVOT_KPA
-        self._water_k, self._air_k = math.nan, math.nan
+        self._water_k = float(seen.command.supply_k.min()) - _UNSEEN_WATER_K
+        self._air_k = math.nan
         self._squared_error = np.zeros(site.n_cdus)
 
         self.corrections = BranchCorrections(site.n_branches)
-        self.power_w = np.zeros(site.n_branches)
+        self._metered_w = np.zeros(site.n_branches)
         #: The CDUs whose predictions have been poor, and those that lack a reading now.
         self.lost, self.blind = np.zeros((2, site.n_cdus), bool)
         self._take(seen)
@@ -47,6 +52,11 @@ class Estimator:
     def error_k(self) -> Floats:
         """The recent error of each CDU's worst branch, as a root mean square."""
         return np.sqrt(self._squared_error)
+
+    @property
+    def power_w(self) -> Floats:
+        """Each branch's last known power, bounded so that a wild meter does not boil the twin."""
+        return np.minimum(self._metered_w, 3 * DESIGN_W / self._site.per_branch(self._size))
 
     @property
     def state(self) -> State:
@@ -75,12 +85,17 @@ class Estimator:
         measured_k = np.where(site.per_branch(self.blind), np.nan, seen.branch_temperature_k)
         above_k = measured_k - supply_k[0]
 
-        missed_k = np.abs(above_k - self.corrections.as_predicted_k(rise_k[0])) - moved_k
+        missed_k = np.abs(above_k - self.corrections.as_predicted_k(rise_k[0]))
+        missed_k -= np.minimum(moved_k, _MOST_FORGIVEN_K)
         self._score(site.max_by_cdu(np.maximum(missed_k, 0.0)), dt_s)
         branch_k = supply_k + self.corrections.above_supply_k(rise_k)
         self._learn_factors(seen, plants, replace(out, branch_temperature_k=branch_k), dt_s)
         spread_k = np.hypot(_SENSOR_K, moved_k)
         self.corrections.learn(rise_k[0], above_k, spread_k, site.per_branch(self.lost), dt_s)
+        if "tower" not in site.actuators and math.isnan(seen.tower_temperature_k):
+            unexplained_k = above_k - self.corrections.gain * rise_k[0]
+            self._infer_water(seen, out.supply_temperature_k[0], unexplained_k, dt_s)
+        self._tether(seen.tower_temperature_k)
         self._resize(dt_s)
 
     def _plants(self) -> Plant:
@@ -91,37 +106,57 @@ class Estimator:
         """The twin's inputs. One that is unknown keeps its last value."""
         site = self._site
         self.blind = site.any_by_cdu(np.isnan(seen.branch_power_w + seen.branch_temperature_k))
-        self.power_w = np.where(np.isnan(seen.branch_power_w), self.power_w, seen.branch_power_w)
+        self._metered_w = np.where(
+            np.isnan(seen.branch_power_w), self._metered_w, seen.branch_power_w
+        )
         self._air_k = _first_known(seen.wet_bulb_k, self._air_k)
         self._water_k = _first_known(seen.tower_temperature_k, self._water_k)
-        self.held = Setpoints(*seen.command.arrays())
-        if "tower" not in site.actuators:
-            guess_k = _first_known(self._air_k + _UNSEEN_APPROACH_K / 2, _UNSEEN_WATER_K)
-            self.held = replace(self.held, tower_k=np.asarray(_first_known(self._water_k, guess_k)))
-            unseen_k = float(self.held.tower_k) - _UNSEEN_APPROACH_K
-        else:
-            unseen_k = _UNSEEN_WATER_K
-        self.wet_bulb_k = _first_known(self._air_k, unseen_k)
+        steered = "tower" in site.actuators
+        easy_k = _UNSEEN_AIR_K if steered else self._water_k - _UNSEEN_APPROACH_K
+        self.wet_bulb_k = _first_known(self._air_k, easy_k)
+
+        # What the site does not let us write is taken to stay as it is.
+        rest, offered, command = Setpoints.resting(site, 0.0), site.actuators, seen.command
+        self.held = Setpoints(
+            command.supply_k if "supply" in offered else rest.supply_k,
+            command.dp_kpa if "dp" in offered else rest.dp_kpa * self._kpa,
+            command.valves if "valve" in offered else rest.valves,
+            command.tower_k if steered else np.asarray(self._water_k),
+        )
+
+    def _infer_water(
+        self, seen: Observation, supply_k: Floats, above_k: Floats, dt_s: float
+    ) -> None:
+        """Where nothing tells how warm the facility's water is, the supply temperatures do."""
+        unsensed_k = self._site.mean_by_cdu(above_k)
+        error_k = np.where(
+            np.isnan(seen.supply_temperature_k), unsensed_k, seen.supply_temperature_k - supply_k
+        )
+        wide_open = self._twin.state.opening[0] > 0.9
+        telling = np.isfinite(error_k) & (wide_open | (error_k > 2 * _SENSOR_K))
+        pull_k = np.where(telling, np.clip(error_k, -3.0, 3.0), 0.0).mean()
+        water_k = self._water_k + fade(dt_s, _WATER_S) * pull_k
+        self._water_k = float(np.clip(water_k, *_WATER_RANGE_K))
 
     def _first_sizes(self, seen: Observation) -> None:
         """Sizes each CDU by its rise over the supply, where that is large enough to tell."""
         self._plants()
         site, plant = self._site, self.plant
         held = plant.as_twin(self.held)
-        twin_k = plant.settled(held, site.sum_by_cdu(self.power_w), self.wet_bulb_k)
+        twin_k = plant.settled(held, site.sum_by_cdu(self._metered_w), self.wet_bulb_k)
         sensed_k = seen.supply_temperature_k
         supply_k = np.where(np.isnan(sensed_k), twin_k.supply_temperature_k, sensed_k)
         rise_k = site.mean_by_cdu(seen.branch_temperature_k) - supply_k
         expected_k = site.mean_by_cdu(
-            plant.rise_k(plant.mixed(self.power_w), held.dp_kpa, held.valves)
+            plant.rise_k(plant.mixed(self._metered_w), held.dp_kpa, held.valves)
         )
         telling = (rise_k > 1.0) & (expected_k > 0.02) & ~self.blind
         size = np.divide(rise_k, expected_k, out=np.ones(site.n_cdus), where=telling)
         self._size = np.clip(size, *_SIZE_RANGE)
 
     def _score(self, missed_k: Floats, dt_s: float) -> None:
-        # Bounded, so that one wild reading is forgotten as soon as any other poor spell.
-        squared = np.minimum(missed_k, 4 * self._tolerance_k) ** 2
+        # The bound lets one wild reading lose a CDU at once, but not for hours.
+        squared = np.minimum(missed_k, 5 * self._tolerance_k) ** 2
         change = np.nan_to_num(squared - self._squared_error)
         self._squared_error = self._squared_error + fade(dt_s, _ERROR_MEMORY_S) * change
         self.lost = self.error_k > np.where(self.lost, 0.5, 1.0) * self._tolerance_k
@@ -156,6 +191,18 @@ class Estimator:
             np.hstack([measured for _, measured, _ in kinds]),
             np.hstack([np.full(np.size(measured), spread) for _, measured, spread in kinds]),
             dt_s,
+        )
+
+    def _tether(self, tower_k: float) -> None:
+        """Keeps one CDU's faulty meter from warming every other CDU of the twin."""
+        state = self._twin.state
+        apart_k = np.nan_to_num(tower_k - state.basin_k[0])
+        pull_k = apart_k - np.clip(apart_k, -_TOWER_SLACK_K, _TOWER_SLACK_K)
+        self._twin.state = replace(
+            state,
+            hot_k=state.hot_k + pull_k,
+            cold_k=state.cold_k + pull_k,
+            basin_k=state.basin_k + pull_k,
         )
 
     def _resize(self, dt_s: float) -> None:

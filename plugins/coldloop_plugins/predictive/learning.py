@@ -12,7 +12,7 @@ _NUDGE = 0.05
 _INDEPENDENT_S = 300.0
 _FACTORS_DRIFT_S = 2 * 86_400.0
 
-_OFFSET_K, _OFFSET_FADES_S = 0.7, 7200.0
+_OFFSET_K, _MOST_OFFSET_K, _OFFSET_FADES_S = 0.7, 5.0, 7200.0
 _GAIN_DOUBT, _GAIN_DRIFT_S = 0.3, 4 * 86_400.0
 _GAIN_RANGE = (0.2, 5.0)
 # A prediction is judged with the corrections of this long ago, not with those that it just led to.
@@ -89,7 +89,7 @@ class BranchCorrections:
         by_offset, by_gain = offsets + cross * rise_k, cross + gains * rise_k
         weight = np.isfinite(error_k) / (by_offset + by_gain * rise_k + spread_k**2)
         pull = weight * np.nan_to_num(error_k)
-        self.offset_k = np.clip(self.offset_k + by_offset * pull, -20.0, 20.0)
+        self.offset_k = np.clip(self.offset_k + by_offset * pull, -_MOST_OFFSET_K, _MOST_OFFSET_K)
         self.gain = np.clip(self.gain + by_gain * pull, *_GAIN_RANGE)
         self._offsets = offsets - weight * by_offset**2
         self._gains = gains - weight * by_gain**2

@@ -1,15 +1,17 @@
 """Chooses setpoints by trying candidates on the model, all in one batch.
 
 The pumps take most of an hour to answer, so they are chosen on steady states, together with the
-tower that they trade against. The quick lever, which is the tower or else each CDU's supply, is
-then chosen on the next minutes as well. Costs are in watts, and add up CDU by CDU.
+tower that they trade against. The lever, which is the tower, or else each CDU's supply, or else
+its pump, is then chosen on the next minutes as well. Costs are in watts, and add up CDU by CDU.
 """
 
 from dataclasses import dataclass, replace
 
 import numpy as np
+from numpy.typing import NDArray
 
 from coldloop import Bools, Floats, Observation, Setpoints, Site
+from coldloop.twin import Outputs
 from coldloop_plugins.predictive.estimator import Estimator
 from coldloop_plugins.predictive.reserve import HEAVIEST, NOW, UNSEEN, Loads
 
@@ -28,6 +30,9 @@ _MOVES_K = np.array([-np.inf, -np.inf, -2.5, -1, -0.4, -0.15, -0.05, 0, 0.05, 0.
 _ONLY_HEAVIEST = np.eye(3)[:, [HEAVIEST]]
 _PUMP_MOVES = np.array([-0.25, -0.08, 0.0, 0.08, 0.25])
 _TOWER_SPAN_K = np.linspace(-2.0, 2.0, 41)
+# The part by which pressure must change to move a loaded branch by a kelvin.
+_PRESSURE_PER_K = 0.1
+_NO_SPARE_K = 0.05
 _VALVE_DEADBAND = 0.02
 _TRIP_MARGIN_K = 1.0
 
@@ -41,9 +46,10 @@ class Plan:
     limit_k: Floats
     #: Fans and pumps once settled, at the setpoints in force less at these.
     saved_w: float
-    #: The quick lever is as warm as it may go, or can give no more cooling.
-    at_warmest: bool
-    flat_out: bool
+    #: The lever gives the least cooling that the limits allow.
+    at_least: bool
+    #: The CDUs to which it can give no more.
+    flat_out: Bools
 
 
 class Planner:
@@ -54,6 +60,7 @@ class Planner:
     ) -> None:
         self._site, self._model, self._plant, self._planned = site, model, model.plant, planned
         self._limits, self._held = seen.limits, model.held
+        self._lever = next((a for a in ("tower", "supply", "dp") if a in site.actuators), None)
         self._tracking = seen.objective.kind == "track"
         self._target_k = seen.objective.target_k
         self._watts = model.plant.rated_fans_w
@@ -83,14 +90,17 @@ class Planner:
     def pumps(self, loads: Loads, valves: Floats) -> Floats:
         """The axes of the batch are tower, pressure and load."""
         site, plant, held = self._site, self._plant, self._held
-        if "dp" not in site.actuators:
+        if "dp" not in site.actuators or self._lever == "dp":
             return held.dp_kpa
         low, high = self._limits.dp_kpa
         dp_kpa = np.clip(held.dp_kpa + (high - low) * _PUMP_MOVES[:, None], low, high)
+        twin_kpa, shares = plant.pressure(dp_kpa)[:, None], plant.shares(valves)
         tower_k = held.tower_k[None]
         if "tower" in site.actuators:
             tower_k = np.clip(np.round(tower_k, 1) + _TOWER_SPAN_K, *self._limits.tower_k)
-        twin_kpa, shares = plant.pressure(dp_kpa)[:, None], plant.shares(valves)
+        else:
+            # With no tower to bridge the wait, the pumps are asked for twice what is lacking.
+            twin_kpa = np.minimum(twin_kpa, (twin_kpa + self._model.state.dp_kpa) / 2)
         above_k = self._above_supply_k(loads, twin_kpa, shares)
         tried = Setpoints(self._supply_k(above_k), twin_kpa, shares, tower_k[:, None, None])
         out = plant.settled(tried, loads.cdu_w, self._model.wet_bulb_k)
@@ -104,59 +114,93 @@ class Planner:
 
     def plan(self, loads: Loads, valves: Floats, dp_kpa: Floats) -> Plan:
         """The axes of the batch are time, candidate and load."""
-        site, model, plant, held = self._site, self._model, self._plant, self._held
-        state, shares, cdus = model.state, plant.shares(valves), np.arange(site.n_cdus)
-        supply_k = self._supply_k(self._above_supply_k(loads, state.dp_kpa, shares))
-        supply_k = np.tile(supply_k, (len(_MOVES_K), 1))
-        tower_k = np.full(len(_MOVES_K), held.tower_k)
-        by_tower = "tower" in site.actuators
-        if by_tower:
-            tower_k += _MOVES_K
-            tower_k[_RESTING] = Setpoints.resting(site, model.wet_bulb_k).tower_k
-            tower_k = np.clip(tower_k, *self._limits.tower_k)
-        elif "supply" in site.actuators:
-            supply_k = np.clip(held.supply_k + _MOVES_K[:, None], *self._supply_range)
-
-        tried = Setpoints(supply_k[:, None], plant.pressure(dp_kpa), shares, tower_k[:, None])
-        soon_k, twin_kpa = plant.ahead(state, tried, loads.cdu_w, model.wet_bulb_k)
+        site, model, plant = self._site, self._model, self._plant
+        asked = self._candidates(loads, valves, dp_kpa)
+        shares, aim_kpa = plant.shares(valves), plant.pressure(asked.dp_kpa)[:, None]
+        tried = Setpoints(asked.supply_k[:, None], aim_kpa, shares, asked.tower_k[:, None])
+        soon_k, twin_kpa = plant.ahead(model.state, tried, loads.cdu_w, model.wet_bulb_k)
         # More pressure counts only once it has arrived, and less counts at once.
-        twin_kpa = np.minimum(twin_kpa, tried.dp_kpa)
+        twin_kpa = np.minimum(twin_kpa, aim_kpa)
         rest = plant.settled(replace(tried, dp_kpa=twin_kpa[-1]), loads.cdu_w, model.wet_bulb_k)
-        above_k = self._above_supply_k(loads, twin_kpa[:, None, None], shares)
+        above_k = self._above_supply_k(loads, twin_kpa, shares)
         rest_peak_k = rest.supply_temperature_k + site.max_by_cdu(above_k[-1])
+        peak_k = np.maximum((soon_k + site.max_by_cdu(above_k)).max(axis=0), rest_peak_k)
+
         # Where no setpoint can hold the heaviest load, chilling an idle plant only delays that.
         limit_k = np.maximum(self._limit_k, rest_peak_k[_COLDEST, HEAVIEST])
         cost = self._cost(soon_k, above_k, limit_k).mean(axis=0) / 2
-        # The tower may be better than the model believes, so it is always asked for enough.
-        short_k = (rest.tower_temperature_k - tower_k[:, None])[..., None] * _ONLY_HEAVIEST
-        cost += self._cost(rest.supply_temperature_k - short_k, above_k[-1], self._limit_k) / 2
-        peak_k = np.maximum((soon_k + site.max_by_cdu(above_k)).max(axis=0), rest_peak_k)
+        cost += self._cost(self._as_asked_k(tried, rest), above_k[-1], self._limit_k) / 2
         # A job that may never come is worth no more fan than the resting approach would use.
         unseen_k = peak_k[:, UNSEEN] - np.maximum(self._limit_k, peak_k[_RESTING, UNSEEN])
         cost += loads.doubt * _UNSEEN_PER_K * self._watts / site.n_cdus * np.maximum(unseen_k, 0.0)
 
-        if by_tower:
-            fans_w = plant.factor["fan_power"] * rest.fan_power_w[:, NOW]
-            total = cost @ self._planned + fans_w + self._moving(tower_k - held.tower_k)
-            best = np.full(site.n_cdus, total.argmin())
-            at_warmest = tower_k[best[0]] >= self._limits.tower_k[1]
-        else:
-            warmth = 0.0 if self._tracking else _WARM_SUPPLY_PER_K * self._watts * supply_k
-            best = (cost + (self._moving(supply_k - held.supply_k) - warmth) / site.n_cdus).argmin(
-                0
-            )
-            at_warmest = (supply_k[best, cdus] >= self._supply_range[1])[self._planned].all()
-
-        chosen = Setpoints(supply_k[best, cdus], dp_kpa, valves, tower_k[best[0]])
+        best, cdus = self._cheapest(asked, rest, cost), np.arange(site.n_cdus)
+        dp_kpa = np.broadcast_to(asked.dp_kpa, cost.shape)[best, cdus]
+        chosen = Setpoints(asked.supply_k[best, cdus], dp_kpa, valves, asked.tower_k[best[0]])
         spare_k = rest_peak_k[best, HEAVIEST, cdus] - rest_peak_k[_COLDEST, HEAVIEST]
         return Plan(
             setpoints=chosen,
             peak_k=peak_k[best, :, cdus].T,
             limit_k=self._limit_k,
             saved_w=self._saved_w(loads, chosen),
-            at_warmest=bool(at_warmest),
-            flat_out=bool(spare_k[self._planned].min() < 0.05),
+            at_least=self._at_least(chosen),
+            flat_out=spare_k < _NO_SPARE_K,
         )
+
+    def _candidates(self, loads: Loads, valves: Floats, dp_kpa: Floats) -> Setpoints:
+        """A row for each move of the lever. The pressure has one row unless it is the lever."""
+        model, held, limits = self._model, self._held, self._limits
+        above_k = self._above_supply_k(loads, model.state.dp_kpa, self._plant.shares(valves))
+        supply_k = np.tile(self._supply_k(above_k), (len(_MOVES_K), 1))
+        tower_k, dp_kpa = np.full(len(_MOVES_K), held.tower_k), dp_kpa[None]
+        if self._lever == "tower":
+            tower_k += _MOVES_K
+            tower_k[_RESTING] = Setpoints.resting(self._site, model.wet_bulb_k).tower_k
+            tower_k = np.clip(tower_k, *limits.tower_k)
+        elif self._lever == "supply":
+            supply_k = np.clip(held.supply_k + _MOVES_K[:, None], *self._supply_range)
+        elif self._lever == "dp":
+            dp_kpa = np.clip(
+                held.dp_kpa * (1 - _PRESSURE_PER_K * _MOVES_K[:, None]), *limits.dp_kpa
+            )
+        return Setpoints(supply_k, dp_kpa, valves, tower_k)
+
+    def _as_asked_k(self, tried: Setpoints, rest: Outputs) -> Floats:
+        """The settled supply, but at the heaviest load as if the lever's setpoint were met.
+
+        The plant may be better than the model believes, so it is always asked for enough.
+        """
+        short_k = np.zeros(1)
+        if self._lever == "tower":
+            short_k = (rest.tower_temperature_k - tried.tower_k)[..., None]
+        elif self._lever == "supply":
+            short_k = np.maximum(rest.supply_temperature_k - tried.supply_k, 0.0)
+        asked_k: Floats = rest.supply_temperature_k - short_k * _ONLY_HEAVIEST
+        return asked_k
+
+    def _cheapest(self, asked: Setpoints, rest: Outputs, cost: Floats) -> NDArray[np.intp]:
+        """Each CDU's candidate. The tower is one for all."""
+        held, n_cdus = self._held, self._site.n_cdus
+        if self._lever == "tower":
+            fans_w = self._plant.factor["fan_power"] * rest.fan_power_w[:, NOW]
+            total = cost @ self._planned + fans_w + self._moving(asked.tower_k - held.tower_k)
+            return np.full(n_cdus, total.argmin())
+        if self._lever == "supply":
+            # Nothing here meters what warm water saves upstream, so it is given a small price.
+            saved_w = 0.0 if self._tracking else _WARM_SUPPLY_PER_K * self._watts * asked.supply_k
+            own_w = (self._moving(asked.supply_k - held.supply_k) - saved_w) / n_cdus
+        else:
+            move_k = (asked.dp_kpa / held.dp_kpa - 1) / _PRESSURE_PER_K
+            own_w = self._plant.pumps_w(asked.dp_kpa) + self._moving(move_k) / n_cdus
+        best: NDArray[np.intp] = (cost + own_w).argmin(axis=0)
+        return best
+
+    def _at_least(self, chosen: Setpoints) -> bool:
+        if self._lever == "tower":
+            return bool(chosen.tower_k >= self._limits.tower_k[1])
+        if self._lever == "supply":
+            return bool((chosen.supply_k >= self._supply_range[1])[self._planned].all())
+        return bool((chosen.dp_kpa <= self._limits.dp_kpa[0])[self._planned].all())
 
     def _above_supply_k(self, loads: Loads, twin_kpa: Floats, shares: Floats) -> Floats:
         rise_k = self._plant.rise_k(loads.branch_w, twin_kpa, shares)

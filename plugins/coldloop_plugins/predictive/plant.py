@@ -78,8 +78,7 @@ class Plant:
         return Setpoints(setpoints.supply_k, dp_kpa, shares, setpoints.tower_k)
 
     def sized(self, power_w: Floats) -> Floats:
-        """Bounded, so that one wild reading of a meter does not boil the model."""
-        sized_w: Floats = np.minimum(power_w * self.site.per_branch(self.size), 4 * DESIGN_W)
+        sized_w: Floats = power_w * self.site.per_branch(self.size)
         return sized_w
 
     def mixed(self, power_w: Floats) -> Floats:

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from coldloop import ZERO_C_K, Observation, Proposal, Site
+from coldloop import ZERO_C_K, Floats, Observation, Proposal, Site
 from coldloop_plugins.predictive.estimator import Estimator
 from coldloop_plugins.predictive.planner import Plan
 from coldloop_plugins.predictive.reserve import HEAVIEST, NOW, UNSEEN
@@ -30,7 +30,7 @@ def explain(
     peak_k = np.where(left_out, -np.inf, plan.peak_k)
     slack_k = plan.limit_k - peak_k
     cdu = int(slack_k[HEAVIEST].argmin())
-    binding = _binding(seen, plan, slack_k[:, cdu], slack_k[UNSEEN].min())
+    binding = _binding(seen, plan, slack_k, cdu)
     now_k, heaviest_k = float(peak_k[NOW].max()), float(peak_k[HEAVIEST].max())
 
     limit = "ceiling" if seen.objective.kind == "energy" else "margin to the trip temperature"
@@ -55,16 +55,17 @@ def explain_abstention(site: Site, model: Estimator) -> Proposal:
     return Proposal(rationale=" ".join(_left_out(site, model)), details=_learned(model))
 
 
-def _binding(seen: Observation, plan: Plan, slack_k: Any, unseen_slack_k: float) -> str:
-    if slack_k[HEAVIEST] < _BINDS_K:
-        if plan.flat_out and slack_k[HEAVIEST] < 0:
+def _binding(seen: Observation, plan: Plan, slack_k: Floats, cdu: int) -> str:
+    now_k, heaviest_k = slack_k[[NOW, HEAVIEST], cdu]
+    if heaviest_k < _BINDS_K:
+        if plan.flat_out[cdu] and heaviest_k < 0:
             return "capacity"
-        return "ceiling" if slack_k[NOW] - slack_k[HEAVIEST] < _BINDS_K else "reserve"
-    if plan.at_warmest:
+        return "ceiling" if now_k - heaviest_k < _BINDS_K else "reserve"
+    if plan.at_least:
         return "range"
     if seen.objective.kind == "track":
         return "target"
-    return "unseen" if unseen_slack_k < _BINDS_K else "none"
+    return "unseen" if slack_k[UNSEEN].min() < _BINDS_K else "none"
 
 
 def _saving(seen: Observation, saved_w: float) -> str:

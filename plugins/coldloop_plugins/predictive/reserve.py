@@ -15,7 +15,7 @@ _HEADROOM = 1.04
 # Frontier idles at about a quarter of its full load.
 _JOB_OVER_IDLE = 4.0
 _MEMORY_S = 14 * 86_400.0
-_DOUBTED_MEMORY_S = 300.0
+_DOUBTED_MEMORY_S = 200.0
 _USUAL_S = 900.0
 _DOUBT_FADES_S = 3 * 86_400.0
 
