@@ -4,7 +4,6 @@ Once the tower's temperature is chosen, the CDUs do not affect each other, and e
 in closed form or nearly. That leaves one search along one line, for all steps at once.
 """
 
-import math
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
@@ -28,6 +27,7 @@ _GRID = 7
 _HALVINGS = 9
 #: What a kelvin over the cap costs, on a scale where the whole reward is 1.
 _PENALTY_PER_K = 1e3
+_INDIFFERENT_K = 1e-3
 _TINY = 1e-9
 
 
@@ -35,7 +35,7 @@ def bound_trace(settings: Settings, plan: Plan, cap_k: float) -> Trace:
     """The scored steps of one episode, each at its best steady state."""
     site = settings.layout
     workload = open_workload(settings.workload, site)
-    times_s = plan.step_s * np.arange(math.ceil(plan.length_s / plan.step_s - _TINY))
+    times_s: Floats = plan.step_s * np.arange(plan.length_s / plan.step_s - _TINY)
     times_s = times_s[times_s >= plan.unscored_s - _TINY]
     size = max(_BATCH // site.n_branches, 1)
     parts = []
@@ -93,7 +93,7 @@ class Steps:
             _, deviation_k, over_k = self._nearest(plant.supply_temperature_k, high_kpa)
             stable = stability(deviation_k.sum(-1) / site.n_branches)
             earned = weighted(stable, efficiency(plant.fan_power_w, self._nominal_w))
-            return earned - _PENALTY_PER_K * over_k.max(-1)
+            return np.asarray(earned - _PENALTY_PER_K * over_k.max(-1))
 
         tower_k = self._best_tower(reward)
 
@@ -105,7 +105,7 @@ class Steps:
 
         fast, fast_cost = complete(fast, high_kpa)
         slow, slow_cost = complete(self._ideal_supply(low_kpa), low_kpa)
-        eased = slow_cost <= fast_cost
+        eased = slow_cost <= fast_cost + _INDIFFERENT_K
         return Setpoints(
             np.where(eased, slow.supply_k, fast.supply_k),
             np.where(eased, slow.dp_kpa, fast.dp_kpa),

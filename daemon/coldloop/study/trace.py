@@ -7,7 +7,6 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from coldloop.config.rules import Limits
 from coldloop.config.settings import Settings
@@ -28,7 +27,7 @@ def plant_columns(
     settings: Settings,
     plant: Measurements | Outputs,
     branch_power_w: Floats,
-    wet_bulb_k: ArrayLike,
+    wet_bulb_k: Floats | float,
     setpoints: Setpoints,
 ) -> dict[str, Any]:
     """The state of the plant in one step, or in a batch of them."""
@@ -67,6 +66,7 @@ class Recorder:
         self._warmup_s = warmup_s
         self._offered = [ACTUATORS[name] for name in sorted(settings.layout.actuators)]
         self._spans = spans(settings.limits)
+        self._asked_s = math.nan
         self._columns: dict[str, array[float]] = defaultdict(lambda: array("d"))
         #: In how many steps each of the guard's rules changed the command.
         self.rules: Counter[str] = Counter()
@@ -88,7 +88,6 @@ class Recorder:
         row["tripped"] = record.tripped.any()
         row["fallback"] = record.fallback
         row["left_to_baseline"] = _left_to_baseline(record)
-        row["latency_s"] = math.nan if record.offer.latency_s is None else record.offer.latency_s
         row |= self._language_model(record)
         for name, value in row.items():
             self._columns[name].append(value)
@@ -103,15 +102,18 @@ class Recorder:
         """NaN where the step tells nothing. Details are a plugin's, so none is taken on trust."""
         proposal = record.offer.proposal
         details = {} if proposal is None else proposal.details
-        fresh = record.offer.latency_s is not None
         blended = "alpha" in details
-        advised = _numbers(details.get("alpha")).max(initial=0.0) > 0
-        speaks = advised if blended else "llm_latency_s" in details
+        speaks = details.get("llm") is not None if blended else "llm_latency_s" in details
+        # An answer is repeated for as long as it holds. It is known by when it was asked for.
+        advice_age_s = float(_numbers(details.get("advice_age_s", 0.0)).sum())
+        asked_s = record.time_s - record.offer.age_s - advice_age_s
+        fresh = speaks and not math.isclose(asked_s, self._asked_s, abs_tol=1e-6)
+        self._asked_s = asked_s
         row = {
-            name: float(_numbers(details.get(name)).sum()) if fresh and speaks else math.nan
+            name: float(_numbers(details.get(name)).sum()) if fresh else math.nan
             for name in ("llm_latency_s", "requests", "valid_replies")
         }
-        row["unadvised"] = float(not advised) if blended else math.nan
+        row["unadvised"] = float(not speaks) if blended else math.nan
         row["influenced"] = math.nan
         if speaks or blended:
             row["influenced"] = speaks and self._differs(record, details.get("rl"))

@@ -2,7 +2,9 @@
 
 import threading
 from collections import deque
+from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any
 
 from coldloop.control.record import TickRecord
@@ -15,7 +17,10 @@ _ENTRIES = 60
 #: The most ticks that one look reads, so that it is quick however long nobody has looked.
 _CATCH_UP = 150
 #: A stretch ends after so many ticks, even if nothing has changed.
-_LONGEST = 30
+_LONGEST = 60
+#: Further back, only where the guard began to step in: so many times, within so many ticks.
+_ONSETS = 10
+_ONSET_TICKS = 3600
 
 
 @dataclass
@@ -58,7 +63,7 @@ class Feed:
             return
         unexplained: dict[int, tuple[_Stretch, TickRecord]] = {}
         first = max(self._read_up_to + 1, latest.tick - _CATCH_UP)
-        for record in reader.ticks(first, latest.tick):
+        for record in chain(self._onsets(reader, latest, first), reader.ticks(first, latest.tick)):
             stretch = self._stretch_for(record)
             unexplained[stretch.first] = stretch, record
             self._read_up_to = record.tick
@@ -74,6 +79,19 @@ class Feed:
                 "fallback": record.fallback,
                 "rules": _rules(record),
             }
+
+    def _onsets(self, reader: Reader, latest: TickRecord, before: int) -> Iterator[TickRecord]:
+        if before == self._read_up_to + 1:
+            return
+        since = latest.time - _ONSET_TICKS * latest.rules.period_s
+        trend = reader.trend(since, latest.time, 2 * _ONSET_TICKS)
+        counts = trend["interventions"]
+        onsets = [
+            tick
+            for tick, count, earlier in zip(trend["tick"], counts, [0, *counts], strict=False)
+            if count and not earlier and self._read_up_to < tick < before
+        ]
+        yield from filter(None, map(reader.at_tick, onsets[-_ONSETS:]))
 
     def _stretch_for(self, record: TickRecord) -> _Stretch:
         codes = [alarm.code for alarm in record.alarms]

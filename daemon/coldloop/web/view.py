@@ -10,7 +10,7 @@ import numpy as np
 
 from coldloop.control.guard import Intervention
 from coldloop.control.proposals import complete
-from coldloop.control.record import Offer, TickRecord
+from coldloop.control.record import BASELINE, Offer, TickRecord
 from coldloop.control.step import observe
 from coldloop.journal.explain import describe_intervention, explain, sentences
 from coldloop.signals import Setpoints
@@ -32,7 +32,11 @@ def tick_view(record: TickRecord, wanted_cdu: str = "") -> dict[str, Any]:
         "proposed": complete(None if record.paused else record.offer.proposal, baseline, site),
         "sent": record.command,
     }
-    shadows = [shadow.command for shadow in record.shadows]
+    # What a shadow asks for says more than the one step towards it that the guard would allow.
+    shadows = [
+        None if shadow.command is None else complete(shadow.offer.proposal, baseline, site)
+        for shadow in record.shadows
+    ]
     peak_k, tripped = site.max_by_cdu(temperature_k), site.any_by_cdu(record.tripped)
     blind = site.any_by_cdu(np.isnan(temperature_k))
     listed = _worst_first(peak_k + 1e3 * blind + 1e6 * tripped, LISTED_CDUS).tolist()
@@ -47,8 +51,8 @@ def tick_view(record: TickRecord, wanted_cdu: str = "") -> dict[str, Any]:
         "paused": record.paused,
         "hand_back": record.hand_back,
         "in_control": reading.in_control,
-        "offer": _offer(record.offer),
-        "shadows": [_offer(shadow.offer) for shadow in record.shadows],
+        "offer": _offer(record.offer, record),
+        "shadows": [_offer(shadow.offer, record) for shadow in record.shadows],
         "why": why(record),
         "explanation": explain(record),
         "alarms": [{"code": alarm.code, "text": plain(alarm.text)} for alarm in record.alarms],
@@ -91,8 +95,10 @@ def _worst_first(badness: Floats, most: int) -> Ints:
     return np.argsort(-np.nan_to_num(badness, nan=1e5), kind="stable")[:most]
 
 
-def _offer(offer: Offer) -> dict[str, Any]:
+def _offer(offer: Offer, record: TickRecord) -> dict[str, Any]:
     rationale = "" if offer.proposal is None else offer.proposal.rationale
+    if offer.controller == BASELINE:
+        rationale = record.baseline_reason
     return {
         "controller": offer.controller,
         "version": plain(offer.version, 60),

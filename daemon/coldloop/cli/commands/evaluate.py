@@ -1,10 +1,9 @@
 """`coldloop evaluate`: compares controllers on identical episodes."""
 
-import enum
 import json
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 from typer.core import TyperCommand
@@ -17,12 +16,6 @@ if TYPE_CHECKING:
     from coldloop.study import Study
 
 app = typer.Typer()
-
-
-class Clocks(enum.StrEnum):
-    paused = "paused"
-    running = "running"
-    both = "both"
 
 
 class _ManyControllers(TyperCommand):
@@ -64,8 +57,9 @@ def evaluate(
         str | None, typer.Option(metavar="TIME", help="The loop's period. By default 15s.")
     ] = None,
     clock: Annotated[
-        Clocks, typer.Option(help="Whether the plant waits for each answer, or runs on meanwhile.")
-    ] = Clocks.paused,
+        Literal["paused", "running", "both"],
+        typer.Option(help="Whether the plant waits for each answer, or runs on meanwhile."),
+    ] = "paused",
     latency: Annotated[
         str | None,
         typer.Option(
@@ -109,7 +103,7 @@ def evaluate(
         warmup_s=_seconds(warmup, "--warmup"),
         episodes=episodes,
         step_s=step_s,
-        clocks=("paused", "running") if clock is Clocks.both else (clock.value,),
+        clocks=("paused", "running") if clock == "both" else (clock,),
         latency_s=_seconds(latency, "--latency"),
     )
     names = [name.strip() for each in controller or () for name in each.split(",") if name.strip()]

@@ -44,7 +44,7 @@ export function stops(tick) {
   const ceiling = Math.min(tick.objective.ceiling_k, tick.trip_k - 0.5);
   const target = Math.min(tick.objective.target_k, ceiling - 1);
   return [
-    [target - 10, [126, 178, 228]], [target, [168, 214, 205]], [(target + ceiling) / 2, [232, 226, 160]],
+    [target - 10, [126, 178, 228]], [target, [168, 214, 205]], [(target + 3 * ceiling) / 4, [232, 226, 160]],
     [ceiling, [247, 176, 70]], [tick.trip_k, [244, 96, 84]],
   ];
 }

@@ -89,6 +89,7 @@ function showStatus() {
   show("vitals", el("time", dateTime(status.time)),
     ` · tick p99 ${number(status.tick_ms_p99, 1)} ms · ${number(status.missed_ticks)} missed · ${number(status.fallback_ticks)} in fallback`);
   byId("orders").querySelector("[value=pause]").disabled = status.paused;
+  byId("orders").querySelector("[value=resume]").disabled = !status.paused && status.standing !== "locked_out";
 }
 
 function showTick() {
@@ -143,7 +144,10 @@ byId("when").onchange = ({target}) => { location.hash = target.value ? `time=${n
 byId("earlier").onclick = () => choose(Math.max(state.tick.tick - 1, 0));
 byId("later").onclick = () => choose(state.tick.tick + 1);
 byId("live").onclick = () => { byId("when").value = ""; history.pushState(null, "", location.pathname); refresh(); };
-addEventListener("hashchange", refresh);
+addEventListener("hashchange", async () => {
+  await refresh();
+  if (isPast()) byId("moment").scrollIntoView({block: "nearest", behavior: "smooth"});
+});
 document.addEventListener("visibilitychange", () => document.hidden || refresh());
 
 await askStatus();

@@ -36,7 +36,7 @@ function cduTable(tick, stages) {
 
 export function showMoment(tick, isPast) {
   const {plant} = tick;
-  const stages = ["proposed", "sent", ...tick.shadows.map(offer => offer.controller)];
+  const stages = ["proposed", "sent", ...tick.shadows.map(() => "shadow")];
   const towers = [plant.proposed, plant.sent, ...plant.shadows].map((k, n) => `${stages[n]} ${temperature(k)}`);
   show("moment",
     el("div.heading", el("h2", "Read, proposed, sent"), el("span.quiet", `tick ${number(tick.tick)}, ${dateTime(tick.time)}`),

@@ -3,15 +3,17 @@
 import {byId} from "./dom.js";
 import {inUnit, local, unit} from "./format.js";
 
-const kilo = w => w == null ? null : w / 1000, same = value => value;
+const same = value => value;
+let powerUnit = "kW";
+const inPowerUnit = w => w == null ? null : w / (powerUnit === "MW" ? 1e6 : 1e3);
 
 // A line: its column, name, colour, axis and conversion.
 const LINES = [
   ["peak_k", "hottest", "#e2633c", "y", inUnit], ["mean_k", "mean", "#2a9d8f", "y", inUnit],
   ["supply_k", "supply", "#2f86d6", "y2", inUnit], ["tower_k", "tower", "#9b6fd0", "y2", inUnit],
   ["wet_bulb_k", "wet bulb", "#8a97a5", "y2", inUnit], ["dp_kpa", "pressure (right)", "#c99a2e", "y4", same],
-  ["fan_power_w", "fans", "#2f86d6", "y3", kilo], ["pump_power_w", "pumps", "#2a9d8f", "y3", kilo],
-  ["it_power_w", "load (right)", "#8a97a5", "y5", kilo],
+  ["fan_power_w", "fans", "#2f86d6", "y3", inPowerUnit], ["pump_power_w", "pumps", "#2a9d8f", "y3", inPowerUnit],
+  ["it_power_w", "load (right)", "#8a97a5", "y5", inPowerUnit],
 ];
 const LEGENDS = {y: "legend", y2: "legend2", y4: "legend2", y3: "legend3", y5: "legend3"};
 const DOMAINS = [[0.68, 0.95], [0.35, 0.59], [0, 0.26]];
@@ -43,7 +45,7 @@ function traces(trend, tick) {
   return [...lines, ...marks];
 }
 
-function layout(tick, isPast) {
+function layout({time}, tick, isPast) {
   const style = getComputedStyle(document.body);
   const [color, gridcolor, bgcolor] = ["--quiet", "--line", "--card"].map(name => style.getPropertyValue(name));
   const axis = more => ({gridcolor, zeroline: false, fixedrange: true, hoverformat: ",.1f", nticks: 4, ...more});
@@ -61,10 +63,13 @@ function layout(tick, isPast) {
     margin: {l: 46, r: 52, t: 8, b: 36}, paper_bgcolor: "transparent", plot_bgcolor: "transparent",
     font: {family: style.fontFamily, size: 11, color}, hovermode: "x unified", hoverlabel: {bgcolor}, dragmode: false,
     uirevision: "kept", showlegend: true,
-    xaxis: {type: "date", anchor: "y3", gridcolor, fixedrange: true, hoverformat: "%d %b %H:%M:%S"},
+    xaxis: {
+      type: "date", anchor: "y3", gridcolor, fixedrange: true, hoverformat: "%d %b %H:%M:%S",
+      range: time.length > 1 ? [local(time[0]), local(time.at(-1))] : undefined,
+    },
     yaxis: axis({domain: DOMAINS[0]}), yaxis2: axis({domain: DOMAINS[1]}), yaxis3: axis({domain: DOMAINS[2], rangemode: "tozero"}),
     yaxis4: beside("y2"), yaxis5: beside("y3", {rangemode: "tozero"}), yaxis6: beside("y", {range: [0, 1], visible: false}),
-    legend: legend(`Branches, ${unit()}`, 0), legend2: legend(`Setpoints, ${unit()} and kPa`, 1), legend3: legend("Power, kW", 2),
+    legend: legend(`Branches, ${unit()}`, 0), legend2: legend(`Setpoints, ${unit()} and kPa`, 1), legend3: legend(`Power, ${powerUnit}`, 2),
     shapes: [
       level("ceiling", tick.objective.ceiling_k),
       ...(tick.objective.kind === "track" ? [level("target", tick.objective.target_k)] : []),
@@ -75,7 +80,8 @@ function layout(tick, isPast) {
 
 export async function showTrends(trend, tick, isPast, choose) {
   if (!window.Plotly) await new Promise(loaded => byId("plotly").addEventListener("load", loaded));
+  powerUnit = tick.hall.names.length > 50 ? "MW" : "kW";
   const plot = byId("trends"), first = !plot.data;
-  await Plotly.react(plot, traces(trend, tick), layout(tick, isPast), {responsive: true, displayModeBar: false});
+  await Plotly.react(plot, traces(trend, tick), layout(trend, tick, isPast), {responsive: true, displayModeBar: false});
   if (first) plot.on("plotly_click", event => choose(event.points[0].customdata));
 }

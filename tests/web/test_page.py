@@ -1,0 +1,107 @@
+import asyncio
+import socket
+import subprocess
+import sys
+
+import psutil
+import pytest
+
+from coldloop.clock import VirtualClock
+from coldloop.config.load import load
+from coldloop.errors import InputError
+from coldloop.journal.reader import Reader
+from coldloop.service.assembly import open_loop
+from coldloop.web import Page
+from coldloop.web.feed import Feed
+from tests.support import until
+from tests.web.conftest import TOKEN, Served
+
+
+def test_a_taken_port_is_a_warning_and_a_dead_page_comes_back(tmp_path):
+    events = []
+
+    async def scenario():
+        with socket.create_server(("127.0.0.1", 0)) as other:
+            listen = f"127.0.0.1:{other.getsockname()[1]}"
+            config = load(None, [f"web.listen={listen}", "web.token_file=absent"])
+            page = Page(config, tmp_path, lambda kind, text, facts: events.append((kind, text)))
+            page.start()
+            assert page.address is None
+        served = Served(f"http://{listen}/")
+        try:
+            await asyncio.to_thread(until, lambda: served.ask("healthz")[0] == 503)
+            assert page.address == served.url
+            assert "coldloop_ticking 0.0" in served.ask("metrics")[1]
+            command = served.ask("api/command", {"action": "pause"}, Authorization="Bearer None")
+            assert command[0] == 403
+            (first,) = servers()
+            first.kill()
+            await asyncio.to_thread(until, lambda: not first.is_running() and served.ask("")[0])
+        finally:
+            await page.close()
+
+    def servers():
+        children = psutil.Process().children()
+        living = (child for child in children if child.status() != psutil.STATUS_ZOMBIE)
+        return [child for child in living if "coldloop.web.server" in child.cmdline()]
+
+    asyncio.run(scenario())
+    assert servers() == []
+    assert [kind for kind, _ in events[:4]] == ["page_failed", "page", "page_failed", "page_failed"]
+    assert "already in use" in events[0][1]
+    assert "read-only" in events[2][1]
+    assert "signal 9" in events[3][1]
+
+
+def test_the_feed_finds_an_intervention_from_before_anybody_looked(tmp_path):
+    config = load(None, ["plant.engine=direct", "controllers.fixed.dp_kpa=30.5"])
+
+    async def run():
+        async with open_loop(config, VirtualClock(latency_s=0), [], tmp_path, "fixed") as loop:
+            await loop.run(400)
+
+    asyncio.run(run())
+    feed = Feed()
+    with Reader(tmp_path) as reader:
+        entries = feed.entries(reader)
+        assert feed.entries(reader) == entries
+    assert entries[0]["tick"] == 399
+    assert len(entries) < 10
+    (early,) = (entry for entry in entries if "slew" in entry.get("rules", ()))
+    assert early["tick"] == 0
+    assert "slew limit" in early["text"]
+
+
+def test_the_daemon_loads_no_server_and_the_server_no_plotly():
+    script = (
+        "import sys, coldloop.web; assert not {'starlette', 'uvicorn'} & set(sys.modules);"
+        "import coldloop.web.server; assert 'plotly' not in sys.modules"
+    )
+    subprocess.run([sys.executable, "-c", script], check=True)
+
+
+@pytest.mark.parametrize(
+    ("listen", "address"),
+    [("localhost:80", ("127.0.0.1", 80)), ("[::1]:0", ("::1", 0)), ("0.0.0.0:9", ("0.0.0.0", 9))],
+)
+def test_listen_is_an_address_and_a_port(listen, address):
+    assert load(None, [f'web.listen="{listen}"']).web.address == address
+
+
+@pytest.mark.parametrize(
+    ("sets", "mend"),
+    [
+        (['web.listen=":8734"'], "127.0.0.1:8734"),
+        (["web.listen=127.0.0.1"], "127.0.0.1:8734"),
+        (["web.listen=127.0.0.1:99999"], "127.0.0.1:8734"),
+        (["web.listen=http://127.0.0.1:8734"], "127.0.0.1:8734"),
+        (['web.hosts=["https://a.example"]'], "bare names"),
+        (["web.token=hunter2"], "16 to 256"),
+        ([f"web.token={TOKEN}", "web.token_file=token"], "Keep one"),
+    ],
+)
+def test_a_mistake_in_the_web_table_names_its_mend_and_no_secret(sets, mend):
+    with pytest.raises(InputError, match=mend) as raised:
+        load(None, sets)
+    assert "hunter2" not in str(raised.value)
+    assert TOKEN not in str(raised.value)
