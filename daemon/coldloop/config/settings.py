@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from functools import cached_property
+from functools import lru_cache
 from pathlib import Path
 from typing import Annotated, Any, Self
 
@@ -35,6 +35,9 @@ _PLANTS: dict[str, type[PlantSettings]] = {
     "fmu": FmuSettings,
     "mqtt": MqttSettings,
 }
+
+# A Site works out its index arrays once, so equal settings share one.
+_site = lru_cache(maxsize=4)(Site)
 
 
 def _names(value: Any, most: int) -> tuple[str, ...]:
@@ -173,12 +176,11 @@ class Settings(Table):
         """The folder that the config's paths start from."""
         return self._base
 
-    @cached_property
+    @property
     def layout(self) -> Site:
         """The site as controllers see it: its names, and the points that the plant offers."""
-        return Site(
-            self.site.cdus, self.site.branches, self.plant.actuators(), self.plant.sensors()
-        )
+        site, plant = self.site, self.plant
+        return _site(site.cdus, site.branches, plant.actuators(), plant.sensors())
 
     @property
     def rules(self) -> Rules:

@@ -20,7 +20,7 @@ from coldloop.signals import Command, Setpoints
 from coldloop.site import Bools, Floats, Ints, Site
 
 # A smaller change is rounding: it is made, but not reported.
-_NOTICEABLE = 1e-9
+_NOTICEABLE = 1e-4
 
 
 @dataclass(frozen=True, slots=True)

@@ -30,8 +30,14 @@ def make(spec: Spec) -> tuple[coldloop.Controller, Hello]:
         raise InputError("it has no decide(observation) method")
     advisor = spec.overrides.get("advisor", getattr(controller, "advisor", None))
     files = [*source.code(), *map(Path, getattr(controller, "files", ()))]
+    timing = _timing(controller, spec)
+    # A controller that declares a time is told the one in force, which the config may have set.
+    for key, value in zip(TIMING_KEYS, timing, strict=True):
+        if hasattr(controller, key):
+            with contextlib.suppress(AttributeError):
+                setattr(controller, key, value)
     return controller, Hello(
-        *_timing(controller, spec),
+        *timing,
         advisor=str(advisor) if advisor else None,
         version=plain(str(getattr(controller, "version", source.version)), 80),
         digest=_digest(files, spec.options | tables),

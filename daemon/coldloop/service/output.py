@@ -1,0 +1,105 @@
+"""Standard error, behind a bounded queue and a thread, so that a stalled reader costs no tick.
+
+A terminal gets a live view. Anything else, such as a service manager, gets lines of JSON.
+"""
+
+import contextlib
+import logging
+import os
+import queue
+import threading
+import time
+from collections.abc import Callable, MutableMapping
+from typing import Any, Protocol
+
+import structlog
+
+from coldloop.control.record import TickRecord
+from coldloop.journal.document import timestamp
+from coldloop.journal.explain import explain
+from coldloop.text import plain
+
+MAX_QUEUED = 1000
+_STDERR = 2
+_REDRAW_S = 0.45
+_CLOSE_S = 2.0
+
+Entry = MutableMapping[str, Any]
+
+
+class Screen(Protocol):
+    def log(self, entry: Entry) -> None: ...
+    def show(self, record: TickRecord, status: dict[str, Any]) -> None: ...
+    def close(self) -> None: ...
+
+
+class JsonLines:
+    def __init__(self) -> None:
+        self._render = structlog.processors.JSONRenderer()
+
+    def log(self, entry: Entry) -> None:
+        # Not sys.stderr: a thread stuck in that would hold its lock, and hang the exit.
+        os.write(_STDERR, f"{self._render(None, '', entry)!s}\n".encode())
+
+    def show(self, record: TickRecord, status: dict[str, Any]) -> None:
+        facts = {"tick": record.tick, "controller": record.controller, "level": "info"}
+        self.log(
+            {"event": explain(record), "kind": "tick", **facts, "timestamp": timestamp(record.time)}
+        )
+
+    def close(self) -> None:
+        pass
+
+
+class _FromLibraries(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        structlog.get_logger().warning(plain(self.format(record)), kind=record.name)
+
+
+class Output:
+    """Takes over structlog and the standard library's logging while it is open."""
+
+    def __init__(self, log_every_s: float) -> None:
+        self.dropped = 0
+        self.status: Callable[[], dict[str, Any]] = dict
+        self._screen: Screen = JsonLines()
+        self._every_s, self._next_s = log_every_s * 0.95, 0.0
+        if os.isatty(_STDERR):
+            from coldloop.service.view import LiveView
+
+            self._screen, self._every_s = LiveView(), _REDRAW_S
+        self._jobs: queue.Queue[Callable[[], None] | None] = queue.Queue(MAX_QUEUED)
+        self._thread = threading.Thread(target=self._work, name="output", daemon=True)
+        self._thread.start()
+        stamp = structlog.processors.TimeStamper(fmt="iso")
+        structlog.configure(processors=[structlog.processors.add_log_level, stamp, self._take])
+        self._handler = _FromLibraries(logging.WARNING)
+        logging.root.addHandler(self._handler)
+        logging.captureWarnings(True)
+
+    def publish(self, record: TickRecord) -> None:
+        if time.monotonic() >= self._next_s and self._jobs.qsize() < MAX_QUEUED // 10:
+            self._next_s, status = time.monotonic() + self._every_s, self.status()
+            self._put(lambda: self._screen.show(record, status))
+
+    def close(self) -> None:
+        logging.root.removeHandler(self._handler)
+        structlog.reset_defaults()
+        self._put(self._screen.close)
+        self._put(None)
+        self._thread.join(_CLOSE_S)
+
+    def _take(self, _logger: object, _method: str, entry: Entry) -> Entry:
+        self._put(lambda: self._screen.log(entry))
+        raise structlog.DropEvent
+
+    def _put(self, job: Callable[[], None] | None) -> None:
+        try:
+            self._jobs.put_nowait(job)
+        except queue.Full:
+            self.dropped += 1
+
+    def _work(self) -> None:
+        while (job := self._jobs.get()) is not None:
+            with contextlib.suppress(OSError):
+                job()
