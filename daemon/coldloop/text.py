@@ -1,10 +1,14 @@
-"""Keeps text from users, plugins and models as text, wherever it is shown."""
+"""Text from and for people. What users, plugins and models write stays text wherever it goes."""
 
 import difflib
 import re
 import unicodedata
 from collections.abc import Iterable
 
+from coldloop.errors import InputError
+
+_SECONDS = {"ms": 0.001, "s": 1, "sec": 1, "m": 60, "min": 60, "h": 3600, "d": 86400, "w": 604800}
+_PART = r"(\d+(?:\.\d*)?|\.\d+)\s*(ms|sec|min|[smhdw])\s*"
 _ESCAPE = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b]*(?:\x07|\x1b\\))")
 
 
@@ -35,3 +39,12 @@ def some(names: Iterable[str], most: int = 4) -> str:
     if len(items) > most:
         items = [*items[: most - 1], f"{len(items) - most + 1} more"]
     return " and ".join(filter(None, [", ".join(items[:-1]), *items[-1:]]))
+
+
+def seconds(text: str, option: str) -> float:
+    """A duration such as 90, 90s, 30m, 1h30m or 7d."""
+    spelt = text.strip().lower()
+    spelt += "s" if re.fullmatch(r"[\d.]+", spelt) else ""
+    if len(spelt) > 40 or not re.fullmatch(f"(?:{_PART})+", spelt):
+        raise InputError(f"{option} {text[:40]!r} is not a duration. Write 90s, 30m, 1h30m or 7d.")
+    return float(sum(float(count) * _SECONDS[unit] for count, unit in re.findall(_PART, spelt)))

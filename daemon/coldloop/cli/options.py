@@ -2,14 +2,13 @@
 
 import json
 import os
-import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from coldloop.errors import InputError
+from coldloop.text import seconds as seconds
 
 if TYPE_CHECKING:
     from coldloop.config.settings import Settings
@@ -18,9 +17,16 @@ Config = Annotated[
     Path | None,
     typer.Argument(help="A config file. By default ./config.toml, if it exists.", metavar="CONFIG"),
 ]
+ConfigOption = Annotated[
+    Path | None,
+    typer.Option("--config", metavar="FILE", help="By default ./config.toml, if it exists."),
+]
 Set = Annotated[
     list[str] | None,
     typer.Option("--set", metavar="TABLE.KEY=VALUE", help="Override one key. Repeatable."),
+]
+Controller = Annotated[
+    str | None, typer.Option(metavar="NAME", help="In place of loop.controller.")
 ]
 Workload = Annotated[
     Path | None, typer.Option(metavar="CSV", help="A workload file, in place of generated jobs.")
@@ -33,21 +39,11 @@ StateDir = Annotated[
         help="Where the journal, the saved state and the admin socket are.",
     ),
 ]
+Since = Annotated[str | None, typer.Option(metavar="TIME", help="The first tick, as for `why`.")]
+Until = Annotated[str | None, typer.Option(metavar="TIME", help="The last tick.")]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON document and nothing else.")]
 
 STATE_DIR = Path(".coldloop")
-
-_SECONDS = {"ms": 0.001, "s": 1, "sec": 1, "m": 60, "min": 60, "h": 3600, "d": 86400, "w": 604800}
-_PART = r"(\d+(?:\.\d*)?|\.\d+)\s*(ms|sec|min|[smhdw])\s*"
-
-
-def seconds(text: str, option: str) -> float:
-    """A duration such as 90, 90s, 30m, 1h30m or 7d."""
-    spelt = text.strip().lower()
-    spelt += "s" if re.fullmatch(r"[\d.]+", spelt) else ""
-    if len(spelt) > 40 or not re.fullmatch(f"(?:{_PART})+", spelt):
-        raise InputError(f"{option} {text[:40]!r} is not a duration. Write 90s, 30m, 1h30m or 7d.")
-    return float(sum(float(count) * _SECONDS[unit] for count, unit in re.findall(_PART, spelt)))
 
 
 def settings(

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from coldloop import __version__
 from coldloop.child import Gone
 from coldloop.config.settings import Settings
 from coldloop.control.record import BASELINE
@@ -14,13 +15,24 @@ CHECK_TIMEOUT_S = 180.0
 
 
 async def list_controllers(settings: Settings) -> list[dict[str, Any]]:
-    rows: list[dict[str, Any]] = (await _ask("catalogue", BASELINE, settings))["rows"]
-    return rows
+    """The baseline, each plugin's controllers, the config's aliases, and what failed to load."""
+    found = (await _ask("catalogue", BASELINE, settings))["rows"]
+    built_in = {"name": BASELINE, "source": "built in", "version": __version__, "error": ""}
+    about = "Trim and respond, with valves following load. Every other falls back on it."
+    aliases = [
+        row | {"name": name, "source": f"{row['name']}, with the options of controllers.{name}"}
+        for name, table in settings.controllers.items()
+        for row in found
+        if row["name"] == table.use != name
+    ]
+    return [built_in | {"about": about, "needs": [], "lacks": []}, *found, *aliases]
 
 
-async def check_controller(name: str, settings: Settings) -> tuple[Hello, list[str]]:
-    """Loads it as a run would, and runs its own check. Returns what it has to say."""
-    reply = await _ask("check", name, settings)
+async def check_controller(
+    name: str, settings: Settings, *, thorough: bool
+) -> tuple[Hello, list[str]]:
+    """Loads it as a run would. If `thorough`, runs its own check, and returns what that says."""
+    reply = await _ask("check" if thorough else "serve", name, settings)
     if "refused" in reply:
         error = InputError if reply["status"] == InputError.exit_status else ColdloopError
         raise error(f"{name} cannot be used: {reply['refused']}")

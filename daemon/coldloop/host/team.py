@@ -6,7 +6,7 @@ from dataclasses import replace
 from coldloop import __version__
 from coldloop.clock import Clock
 from coldloop.config.settings import Settings
-from coldloop.control.record import BASELINE, Offer
+from coldloop.control.record import BASELINE, Offer, Rules
 from coldloop.control.supervisor import Standing
 from coldloop.host.seat import Event, Seat
 from coldloop.host.spec import spec_for
@@ -23,8 +23,10 @@ class Team:
         clock: Clock,
         event: Event,
         standing: Standing | None = None,
+        rules: Rules | None = None,
     ) -> None:
-        self.name = name
+        """`rules` gives another site and period than the settings', as a replay needs."""
+        self.name, self._rules = name, rules
         self._settings, self._clock, self._event = settings, clock, event
         #: The controller's, and then its advisor's once the controller has named one.
         self.seats = [] if name == BASELINE else [self._seat(name, standing or Standing())]
@@ -89,4 +91,6 @@ class Team:
 
     def _seat(self, name: str, standing: Standing) -> Seat:
         spec = spec_for(name, self._settings)
+        if self._rules is not None:
+            spec = replace(spec, site=self._rules.site, loop_period_s=self._rules.period_s)
         return Seat(spec, self._settings.plugins, self._clock, self._event, standing)

@@ -21,6 +21,10 @@ def timestamp(time: float) -> str:
     return datetime.fromtimestamp(time, UTC).isoformat(timespec="milliseconds")
 
 
+def local_time(time: float) -> str:
+    return f"{datetime.fromtimestamp(time, UTC).astimezone():%F %X %Z}"
+
+
 def as_dict(record: TickRecord) -> dict[str, Any]:
     """Fit for strict JSON: an unknown value, or an actuator that the site lacks, is None."""
     site, reading = record.rules.site, record.reading

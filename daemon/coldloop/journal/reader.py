@@ -16,7 +16,7 @@ from coldloop.journal import store
 from coldloop.journal.appender import Event
 from coldloop.journal.codec import Decoder, unpack_rules
 
-_END = 2**62
+END = 2**62
 _TREND = ("tick", "time", *store.SUMMARY)
 # A trend over more ticks than this is drawn from the blocks' summaries.
 _MOST_SAMPLES = 20_000
@@ -45,7 +45,7 @@ class Reader:
         return None if tick is None else self.at_tick(tick)
 
     def at_tick(self, tick: int) -> TickRecord | None:
-        return next(self.ticks(tick, tick), None) if 0 <= tick < _END else None
+        return next(self.ticks(tick, tick), None) if 0 <= tick < END else None
 
     def at_time(self, time: float) -> TickRecord | None:
         """The tick in force at that time. Where fast runs overlap, the newest run's."""

@@ -13,9 +13,7 @@ app = typer.Typer()
 @app.command(rich_help_panel="Run")
 def run(
     config: options.Config = None,
-    controller: Annotated[
-        str | None, typer.Option(metavar="NAME", help="In place of loop.controller.")
-    ] = None,
+    controller: options.Controller = None,
     workload: options.Workload = None,
     duration: Annotated[
         str | None, typer.Option(metavar="TIME", help="Stop after so long, such as 2h.")
