@@ -90,7 +90,9 @@ def running(folder, controller, *sets):
 def daemon(tmp_path_factory):
     # Patient deadlines, so that a loaded machine does not put the plugins in fallback.
     patient = (f"controllers.{name}.max_age_s=120" for name in ("hostile", "liar"))
-    sets = (f"web.token={TOKEN}", 'web.hosts=["Cooling.Example"]', "loop.period_s=0.5", *patient)
-    with running(tmp_path_factory.mktemp("page"), "hostile", *sets) as served:
+    folder = tmp_path_factory.mktemp("page")
+    (folder / "token").write_text(f"{TOKEN}\r\n")
+    sets = ("web.token_file=token", 'web.hosts=["Cooling.Example"]', "loop.period_s=0.5", *patient)
+    with running(folder, "hostile", *sets) as served:
         until(lambda: served.json("api/tick")["acting"] == "hostile")
         yield served

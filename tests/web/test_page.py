@@ -14,16 +14,17 @@ from coldloop.service.assembly import open_loop
 from coldloop.web import Page
 from coldloop.web.feed import Feed
 from tests.support import until
-from tests.web.conftest import TOKEN, Served
+from tests.web.conftest import Served
 
 
-def test_a_taken_port_is_a_warning_and_a_dead_page_comes_back(tmp_path):
+def test_a_taken_port_is_a_warning_and_a_dead_page_comes_back(tmp_path, monkeypatch):
+    monkeypatch.setenv("COLDLOOP_WEB_TOKEN", "hunter2")
     events = []
 
     async def scenario():
         with socket.create_server(("127.0.0.1", 0)) as other:
             listen = f"127.0.0.1:{other.getsockname()[1]}"
-            config = load(None, [f"web.listen={listen}", "web.token_file=absent"])
+            config = load(None, [f"web.listen={listen}"])
             page = Page(config, tmp_path, lambda kind, text, facts: events.append((kind, text)))
             page.start()
             assert page.address is None
@@ -32,7 +33,7 @@ def test_a_taken_port_is_a_warning_and_a_dead_page_comes_back(tmp_path):
             await asyncio.to_thread(until, lambda: served.ask("healthz")[0] == 503)
             assert page.address == served.url
             assert "coldloop_ticking 0.0" in served.ask("metrics")[1]
-            command = served.ask("api/command", {"action": "pause"}, Authorization="Bearer None")
+            command = served.ask("api/command", {"action": "pause"}, Authorization="Bearer hunter2")
             assert command[0] == 403
             (first,) = servers()
             first.kill()
@@ -50,6 +51,7 @@ def test_a_taken_port_is_a_warning_and_a_dead_page_comes_back(tmp_path):
     assert [kind for kind, _ in events[:4]] == ["page_failed", "page", "page_failed", "page_failed"]
     assert "already in use" in events[0][1]
     assert "read-only" in events[2][1]
+    assert "hunter2" not in events[2][1]
     assert "signal 9" in events[3][1]
 
 
@@ -96,12 +98,8 @@ def test_listen_is_an_address_and_a_port(listen, address):
         (["web.listen=127.0.0.1:99999"], "127.0.0.1:8734"),
         (["web.listen=http://127.0.0.1:8734"], "127.0.0.1:8734"),
         (['web.hosts=["https://a.example"]'], "bare names"),
-        (["web.token=hunter2"], "16 to 256"),
-        ([f"web.token={TOKEN}", "web.token_file=token"], "Keep one"),
     ],
 )
-def test_a_mistake_in_the_web_table_names_its_mend_and_no_secret(sets, mend):
-    with pytest.raises(InputError, match=mend) as raised:
+def test_a_mistake_in_the_web_table_names_its_mend(sets, mend):
+    with pytest.raises(InputError, match=mend):
         load(None, sets)
-    assert "hunter2" not in str(raised.value)
-    assert TOKEN not in str(raised.value)

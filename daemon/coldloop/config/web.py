@@ -2,18 +2,12 @@
 
 import ipaddress
 import re
-from typing import Literal, Self
+from typing import Literal
 from urllib.parse import urlsplit
 
-from pydantic import SecretStr, field_validator, model_validator
+from pydantic import field_validator
 
 from coldloop.config.table import ConfigPath, Table
-
-TOKEN_RULE = "16 to 256 letters, digits or punctuation marks. `openssl rand -hex 16` makes one."
-
-
-def is_token(text: str) -> bool:
-    return re.fullmatch(r"[!-~]{16,256}", text) is not None
 
 
 class WebSettings(Table):
@@ -21,8 +15,9 @@ class WebSettings(Table):
     listen: str = "127.0.0.1:8734"
     #: Other names by which the page is reached, such as a proxy's.
     hosts: tuple[str, ...] = ()
-    #: Without a token, the page is read-only.
-    token: SecretStr | None = None
+    #: Where the token is: in the file if one is named, or else in this variable. Without a token,
+    #: the page is read-only.
+    token_env: str = "COLDLOOP_WEB_TOKEN"
     token_file: ConfigPath | None = None
     #: What a browser shows until its user chooses.
     unit: Literal["C", "F"] = "C"
@@ -40,19 +35,6 @@ class WebSettings(Table):
         if not all(re.fullmatch(r"[\w.-]{1,253}", host) for host in hosts):
             raise ValueError('should be bare names, as in ["cooling.example.org"], with no port.')
         return tuple(host.lower() for host in hosts)
-
-    @field_validator("token")
-    @classmethod
-    def _is_a_token(cls, token: SecretStr | None) -> SecretStr | None:
-        if token is not None and not is_token(token.get_secret_value()):
-            raise ValueError(f"should be {TOKEN_RULE}")
-        return token
-
-    @model_validator(mode="after")
-    def _has_one_token(self) -> Self:
-        if self.token is not None and self.token_file is not None:
-            raise ValueError("has both token and token_file. Keep one.")
-        return self
 
     @property
     def address(self) -> tuple[str, int]:

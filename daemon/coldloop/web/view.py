@@ -83,9 +83,8 @@ def tick_view(record: TickRecord, wanted_cdu: str = "") -> dict[str, Any]:
 
 
 def why(record: TickRecord) -> str:
-    """The explanation's reasons, then its state of the plant. The page shows the rest apart."""
-    state, *reasons, _sent = sentences(replace(record, interventions=(), shadows=(), alarms=()))
-    return " ".join([*reasons, state])
+    """The explanation up to what was sent: the plant's state, and who acted for what reason."""
+    return " ".join(sentences(replace(record, interventions=(), shadows=(), alarms=()))[:-1])
 
 
 def _worst_first(badness: Floats, most: int) -> Ints:

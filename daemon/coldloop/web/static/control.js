@@ -1,7 +1,9 @@
 // Who is in control and why, who shadows it, and the alarms.
 
-import {el, show} from "./dom.js";
+import {byId, el, show} from "./dom.js";
 import {number, sentence, words} from "./format.js";
+
+addEventListener("resize", () => { byId("control").style.minHeight = ""; });
 
 const HANDED_BACK = {leak: "a leak", disabled: "no enable signal", paused: "a pause"};
 
@@ -38,6 +40,8 @@ export function showControl(tick) {
         tripped > 0 && el("span.badge.bad", `The guard has taken over ${number(tripped)} of ${number(tick.hall.names.length)}`)),
       el("p.why", {id: "why"}, sentence(tick.why))),
     tick.shadows.map(shadow));
+  // It only ever grows, so that the page does not jump as the sentences change.
+  byId("control").style.minHeight = `${byId("control").offsetHeight}px`;
 }
 
 export const alarm = each => el("li", el("span.badge.bad", words(each.code)), el("span", sentence(each.text)));

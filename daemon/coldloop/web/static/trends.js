@@ -16,7 +16,7 @@ const LINES = [
   ["it_power_w", "load (right)", "#8a97a5", "y5", inPowerUnit],
 ];
 const LEGENDS = {y: "legend", y2: "legend2", y4: "legend2", y3: "legend3", y5: "legend3"};
-const DOMAINS = [[0.68, 0.95], [0.35, 0.59], [0, 0.26]];
+const DOMAINS = [[0.72, 0.95], [0.42, 0.64], [0.11, 0.34], [0, 0.075]];
 const SETPOINTS = {supply_k: "supply", dp_kpa: "dp", tower_k: "tower"};
 
 /** A break wherever the journal has one, so that no line is drawn through an outage. */
@@ -36,10 +36,9 @@ function traces(trend, tick) {
       ...shared, y: column(key, convert), name, yaxis, legend: LEGENDS[yaxis], mode: "lines",
       line: {color, width: 1.6, dash: color === "#8a97a5" ? "dot" : "solid"},
     }));
-  const marks = [["interventions", "guard", "#e0a010", 0.05], ["fallback", "fallback", "#d8392b", 0.15]]
-    .filter(([key]) => trend[key].some(Boolean))
+  const marks = [["interventions", "guard", "#e0a010", 1], ["fallback", "fallback", "#d8392b", 0]]
     .map(([key, name, color, height]) => ({
-      ...shared, y: column(key, count => count ? height : null), name, yaxis: "y6", mode: "markers",
+      ...shared, y: column(key, count => count ? height : null), name, yaxis: "y6", mode: "markers", showlegend: false,
       marker: {color, size: 4, symbol: "square"}, hovertemplate: `${name}<extra></extra>`,
     }));
   return [...lines, ...marks];
@@ -56,19 +55,20 @@ function layout({time}, tick, isPast) {
   const line = {width: 1, dash: "dash", color};
   const level = (text, k) => ({
     type: "line", xref: "paper", x0: 0, x1: 1, y0: inUnit(k), y1: inUnit(k), line, opacity: 0.7,
-    label: {text, textposition: "start", yanchor: "top", font: {size: 10}},
+    label: {text, textposition: "start", yanchor: text === "target" ? "bottom" : "top", font: {size: 10}},
   });
   const chosen = {type: "line", yref: "paper", y0: 0, y1: 1, x0: local(tick.time), x1: local(tick.time), line: {color: "#2f86d6"}};
   return {
-    margin: {l: 46, r: 52, t: 8, b: 36}, paper_bgcolor: "transparent", plot_bgcolor: "transparent",
+    margin: {l: 52, r: 52, t: 8, b: 36}, paper_bgcolor: "transparent", plot_bgcolor: "transparent",
     font: {family: style.fontFamily, size: 11, color}, hovermode: "x unified", hoverlabel: {bgcolor}, dragmode: false,
     uirevision: "kept", showlegend: true,
     xaxis: {
-      type: "date", anchor: "y3", gridcolor, fixedrange: true, hoverformat: "%d %b %H:%M:%S",
+      type: "date", anchor: "y6", gridcolor, fixedrange: true, hoverformat: "%d %b %H:%M:%S",
       range: time.length > 1 ? [local(time[0]), local(time.at(-1))] : undefined,
     },
     yaxis: axis({domain: DOMAINS[0]}), yaxis2: axis({domain: DOMAINS[1]}), yaxis3: axis({domain: DOMAINS[2], rangemode: "tozero"}),
-    yaxis4: beside("y2"), yaxis5: beside("y3", {rangemode: "tozero"}), yaxis6: beside("y", {range: [0, 1], visible: false}),
+    yaxis4: beside("y2"), yaxis5: beside("y3", {rangemode: "tozero"}),
+    yaxis6: axis({domain: DOMAINS[3], range: [-0.5, 1.5], tickvals: [0, 1], ticktext: ["fallback", "guard"]}),
     legend: legend(`Branches, ${unit()}`, 0), legend2: legend(`Setpoints, ${unit()} and kPa`, 1), legend3: legend(`Power, ${powerUnit}`, 2),
     shapes: [
       level("ceiling", tick.objective.ceiling_k),
