@@ -30,6 +30,12 @@ class Input:
     sensor: str | None = None
 
 
+def _aims_k(observation: Observation) -> Floats:
+    objective = observation.objective
+    aim_k = objective.target_k if objective.kind == "track" else objective.ceiling_k
+    return np.full(len(observation.tripped), aim_k)
+
+
 INPUTS = {
     "branch_temperature_k": Input(
         BRANCH, "K", lambda o: o.branch_temperature_k, "branch_temperature"
@@ -42,7 +48,7 @@ INPUTS = {
     "supply_in_force_k": Input(CDU, "K", lambda o: o.command.supply_k),
     "dp_in_force_kpa": Input(CDU, "kPa", lambda o: o.command.dp_kpa),
     # The meta policy's answer takes its place before the cabinet policy is asked.
-    "goal_k": Input(CDU, "K", lambda o: np.full_like(o.command.supply_k, o.objective.target_k)),
+    "goal_k": Input(CDU, "K", _aims_k),
     "wet_bulb_k": Input(HALL, "K", lambda o: o.wet_bulb_k, "wet_bulb"),
     "tower_temperature_k": Input(HALL, "K", lambda o: o.tower_temperature_k, "tower_temperature"),
     "tower_in_force_k": Input(HALL, "K", lambda o: o.command.tower_k),

@@ -1,6 +1,5 @@
 """Turns an observation into a policy's inputs, and its answers into a proposal."""
 
-import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -74,13 +73,13 @@ class Ppo:
     ) -> Proposal | None:
         """As `decide`, but the cabinet policy is given `amend` of the meta policy's goals."""
         self._policy = policy = self._policy_for(observation.objective)
-        inputs = self._grid.tensors(
-            {name: np.asarray(each.read(observation))[None] for name, each in INPUTS.items()}
-        )
+        names = (*policy.metadata.inputs, *reasons.NEEDED, "branch_temperature_k")
+        inputs = self._grid.tensors({name: [INPUTS[name].read(observation)] for name in names})
         seen = self._seen(inputs)
         if not seen.any():
             return None
-        inputs = reasons.some_cdus(inputs, seen)
+        if not seen.all():
+            inputs = reasons.some_cdus(inputs, seen)
         plan = self._planned(observation, inputs, seen)
         goals_k = amend(plan.goals_k)
         inputs["goal_k"] = goals_k[None, seen].astype(np.float32)
@@ -133,9 +132,9 @@ class Ppo:
     def _seen(self, inputs: Tensors) -> Bools:
         """The CDUs for which all that the policy takes is known. It would answer anyway."""
         seen = np.ones(self._site.n_cdus, dtype=bool)
-        for name in {"branch_temperature_k", *self._policy.metadata.inputs}:
-            known = np.isfinite(inputs[name])
-            seen &= known.all() if known.ndim == HALL else known.reshape(len(seen), -1).all(axis=1)
+        for known in map(np.isfinite, inputs.values()):
+            if not known.all():
+                seen &= known.ndim != HALL and known.reshape(len(seen), -1).all(axis=1)
         return seen
 
     def _planned(self, observation: Observation, inputs: Tensors, seen: Bools) -> _Plan:
@@ -144,23 +143,24 @@ class Ppo:
         interval_s = about.meta_steps * about.step_s
         if plan and plan.basis == basis and 0 < plan.due_s - observation.time_s <= interval_s:
             return plan
-        answer = self._policy.meta(inputs)
         moved = ["tower_k"] if "tower" in self._site.actuators else []
-        inputs = inputs | {"goal_k": answer["meta_goal_k"].astype(np.float32)}
+        answer, effects = reasons.probe(self._policy.meta, inputs, moved)
         self._plan = _Plan(
             # Half a step early, so that jitter in the clock does not cost a whole step.
             due_s=observation.time_s + interval_s - about.step_s / 2,
             basis=basis,
-            goals_k=_spread(answer["meta_goal_k"][0], seen),
-            tower_k=float(answer["tower_k"][0]),
-            effects=reasons.effects(self._policy.meta, inputs, about.inputs, moved),
+            goals_k=_spread(answer["meta_goal_k"], seen),
+            tower_k=float(answer["tower_k"]),
+            effects=effects,
         )
         return self._plan
 
     def _tower_k(self, observation: Observation, seen: Bools, plan: _Plan) -> float:
         """The tower also serves the CDUs that the policy cannot see, and one may be the hottest."""
+        if seen.all():
+            return plan.tower_k
         peaks_k = np.nan_to_num(self._site.max_by_cdu(observation.branch_temperature_k))
-        hidden = peaks_k.max(initial=-math.inf, where=~seen) > peaks_k[seen].max()
+        hidden = peaks_k[~seen].max() > peaks_k[seen].max()
         return min(plan.tower_k, float(observation.baseline.tower_k)) if hidden else plan.tower_k
 
     def _floored(self, valves: Floats, valve_floor: float) -> Floats:
@@ -181,8 +181,8 @@ class Ppo:
         chosen = int(np.argmax(pressing[seen]))
         cdu = site.cdus[np.flatnonzero(seen)[chosen]]
         moved = [field for name, field in _FIELDS.items() if name in site.actuators]
-        one = reasons.some_cdus(inputs, np.array([chosen]))
-        found = reasons.effects(self._policy.cabinet, one, about.inputs, moved)
+        one = reasons.some_cdus(inputs, slice(chosen, chosen + 1))
+        _, found = reasons.probe(self._policy.cabinet, one, moved)
         parts = [f"At CDU {cdu}, {reasons.sentence(found)}"] if found else []
         parts += [f"For the hall, {reasons.sentence(plan.effects)}"] if plan.effects else []
         rationale = " ".join(["The policy was asked again with each reading changed.", *parts])

@@ -4,7 +4,8 @@ from collections.abc import Callable, Iterable
 
 import numpy as np
 
-from coldloop_plugins.ppo.contract import BRANCH, CDU, Tensors
+from coldloop import Bools
+from coldloop_plugins.ppo.contract import HALL, Tensors
 
 MILD_WET_BULB_K = 288.15
 
@@ -29,17 +30,21 @@ _INPUTS = {
 Effects = dict[str, dict[str, float]]
 
 
-def effects(
-    ask: Callable[[Tensors], Tensors], inputs: Tensors, taken: Iterable[str], outputs: Iterable[str]
-) -> Effects:
-    """`inputs` are one hall's. Each of the `taken` measurements is changed in a hall of its own."""
+#: What `probe` takes its neutral values from, beside the inputs of the policy itself.
+NEEDED = ("goal_k", "supply_in_force_k", "tower_in_force_k")
+
+
+def probe(
+    ask: Callable[[Tensors], Tensors], inputs: Tensors, outputs: Iterable[str]
+) -> tuple[Tensors, Effects]:
+    """One hall's answers, and what moved them. Each reading is changed in a hall of its own."""
     neutral = {
         "branch_temperature_k": inputs["goal_k"][0, :, None],
         "supply_temperature_k": inputs["supply_in_force_k"][0],
         "wet_bulb_k": MILD_WET_BULB_K,
         "tower_temperature_k": inputs["tower_in_force_k"][0],
     }
-    probed = [name for name in _INPUTS if name in taken]
+    probed = [name for name in _INPUTS if name in inputs]
     halls = {name: tensor.repeat(len(probed) + 1, axis=0) for name, tensor in inputs.items()}
     for hall, name in enumerate(probed, start=1):
         halls[name][hall] = neutral.get(name, 0.0)
@@ -47,13 +52,13 @@ def effects(
     found: Effects = {}
     for output in outputs:
         by_hall = answers[output].reshape(len(probed) + 1, -1)
-        moved = np.abs(by_hall[1:] - by_hall[0]).max(axis=1, initial=0.0)
-        found[output] = {name: round(float(m), 3) for name, m in zip(probed, moved, strict=True)}
-    return found
+        moved = np.abs(by_hall[1:] - by_hall[0]).max(axis=1).tolist()
+        found[output] = {name: round(m, 3) for name, m in zip(probed, moved, strict=True)}
+    return {name: answer[0] for name, answer in answers.items()}, found
 
 
-def some_cdus(inputs: Tensors, which: np.ndarray) -> Tensors:
-    return {name: t[:, which] if t.ndim in (CDU, BRANCH) else t for name, t in inputs.items()}
+def some_cdus(inputs: Tensors, which: Bools | slice) -> Tensors:
+    return {name: t if t.ndim == HALL else t[:, which] for name, t in inputs.items()}
 
 
 def sentence(found: Effects) -> str:

@@ -45,7 +45,7 @@ class CoolingEnv(gymnasium.Env[Vector, Vector]):
     ) -> None:
         """`config` and `overrides` are as a command's CONFIG and `--set`."""
         settings = load(None if config is None else Path(config), overrides)
-        self._kind, self._episode_steps = settings.objective.kind, episode_steps
+        self._episode_steps = episode_steps
         self._halls, site = Halls(settings, open_plants(settings)), settings.layout
         sizes = (1, site.n_cdus, site.n_branches)
         self.observed = _slices(
@@ -93,7 +93,7 @@ class CoolingEnv(gymnasium.Env[Vector, Vector]):
         )
         self._steps_left -= 1
         observation, info = self._observe()
-        reward = float(objective_reward(halls, self._kind)[0])
+        reward = float(objective_reward(halls)[0])
         return observation, reward, False, self._steps_left == 0, info
 
     def close(self) -> None:

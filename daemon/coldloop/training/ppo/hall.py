@@ -39,7 +39,7 @@ class Halls:
 
     def __init__(self, settings: Settings, plants: Plants) -> None:
         self.site, self.limits, self.plants = settings.layout, settings.limits, plants
-        self.grid = Grid(self.site)
+        self.grid, self.kind = Grid(self.site), settings.objective.kind
         #: Each hall's own, so that training can vary them.
         self.target_k = np.full(plants.count, settings.objective.target_k)
         self.ceiling_k = np.full(plants.count, settings.objective.ceiling_k)
@@ -76,6 +76,7 @@ class Halls:
     def values(self) -> dict[str, ArrayLike]:
         """All the inputs of the policy contract, with flat branch arrays."""
         seen, command, ones = self.seen, self.command, np.ones(self.plants.count)
+        aim_k = self.target_k if self.kind == "track" else self.ceiling_k
         measured = ("branch_temperature_k", "branch_power_w", "supply_temperature_k", "wet_bulb_k")
         return {name: seen[name] for name in (*measured, "tower_temperature_k")} | {
             "branch_trend_k_per_s": self._trend_k_per_s,
@@ -83,7 +84,7 @@ class Halls:
             "valves_in_force": command.valves,
             "supply_in_force_k": command.supply_k,
             "dp_in_force_kpa": command.dp_kpa,
-            "goal_k": self.target_k[:, None].repeat(self.site.n_cdus, axis=1),
+            "goal_k": aim_k[:, None].repeat(self.site.n_cdus, axis=1),
             "tower_in_force_k": command.tower_k,
             "fan_power_per_cdu_w": seen["fan_power_w"] / self.site.n_cdus,
             "target_k": self.target_k,

@@ -17,10 +17,10 @@ def power_share(halls: Halls, name: str) -> Floats:
     return np.nan_to_num(halls.true[name]) / nominal_power_w(halls.site)
 
 
-def objective_reward(halls: Halls, kind: str) -> Floats:
+def objective_reward(halls: Halls) -> Floats:
     """To track, the paper's weighted reward. To save, power and 0.1 a kelvin over the ceiling."""
     temperature_k, fans = halls.true["branch_temperature_k"], power_share(halls, "fan_power_w")
-    if kind == "track":
+    if halls.kind == "track":
         deviation_k = np.abs(temperature_k - halls.target_k[:, None]).mean(-1)
         stability = np.maximum(1 - PER_NOMINAL - PER_K * deviation_k, 0.0)
         return np.asarray(stability + PER_NOMINAL * np.maximum(1 - fans, 0.0))

@@ -139,7 +139,7 @@ class _Trainer:
             meta_reward, cabinet_reward = recipe.rewards(halls, goals)
             self.cabinet.earn(cabinet_reward)
             earned += meta_reward
-            score += objective_reward(halls, recipe.objective).mean()
+            score += objective_reward(halls).mean()
             x = self._inputs()
         self.meta.earn(earned / META_STEPS)
         return score / META_STEPS

@@ -86,7 +86,7 @@ def _level(actions: int, gamma: float, minibatch: int, epochs: int, log_std: flo
         ppo={
             "learning_rate": lambda remaining: 1e-3 * (0.03 + remaining),
             "gamma": gamma,
-            "gae_lambda": 0.95,
+            "gae_lambda": 0.97,
             "batch_size": minibatch,
             "n_epochs": epochs,
         },
@@ -190,9 +190,11 @@ class Tuned:
             pumping = 0.3 + 0.15 * (cdus.peak_k - x["goal_k"]).clamp(-3.0, 3.0)
         else:
             error_k = (cdus.mean_k - x["goal_k"]).clamp(-2.0, 2.0)
-            supply_k, pumping = x["goal_k"] - cdus.rise_k - error_k, 0.7 + 0.2 * error_k
+            supply_k = x["goal_k"] - cdus.rise_k - error_k
+            # More flow cools a CDU that is over its goal, and evens out branches that differ.
+            pumping = 0.3 + 0.3 * error_k + 0.8 * (cdus.peak_k - cdus.mean_k).clamp(max=1.0)
         supply_k = supply_k + 1.5 * action[..., 0]
-        dp_kpa = least_kpa + span_kpa * (pumping + 0.6 * action[..., 1]).clamp(0.0, 1.0)
+        dp_kpa = least_kpa + span_kpa * (pumping + 0.4 * action[..., 1]).clamp(0.0, 1.0)
 
         # Two gains serve any number of branches: one on load, one on being hotter than the rest.
         hotter_k = (x["branch_temperature_k"] - cdus.mean_k[..., None]).clamp(-5.0, 5.0)
@@ -206,7 +208,7 @@ class Tuned:
         )
 
     def rewards(self, halls: Halls, goals_k: Floats) -> tuple[Floats, Floats]:
-        """The score ignores a deviation past 10 K. Here a third counts, lest the fans stop."""
+        """The score ignores a deviation past 10 K. Here a little counts, lest the fans stop."""
         site, limits, now, was = halls.site, halls.limits, halls.command, halls.previous
         temperature_k = halls.true["branch_temperature_k"]
         peak_k, fans = site.max_by_cdu(temperature_k), power_share(halls, "fan_power_w")
@@ -221,13 +223,14 @@ class Tuned:
             cost, hall_cost = pump + heat, fans + pump.mean(-1) + heat.max(-1)
         else:
             deviation_k = site.mean_by_cdu(np.abs(temperature_k - site.per_branch(goals_k)))
-            deviation_k -= 2 / 3 * np.maximum(deviation_k - 10.0, 0.0)
-            near_trip_k = np.maximum(peak_k - limits.branch_trip_k + 5.0, 0.0)
+            deviation_k -= 0.85 * np.maximum(deviation_k - 10.0, 0.0)
+            near_trip = np.maximum(peak_k - limits.branch_trip_k + 5.5, 0.0)
+            near_trip *= np.minimum(0.6 * near_trip, 2.0)
             # The score leaves pumps out. A little of their cost keeps them from running in vain.
-            cost = PER_K * (deviation_k + near_trip_k) + 0.1 * PER_NOMINAL * pump
+            cost = PER_K * (deviation_k + near_trip) + 0.05 * PER_NOMINAL * pump
             hall_cost = cost.mean(-1) + PER_NOMINAL * fans
         travel = 0.004 * (now.supply_k - was.supply_k) ** 2
-        travel += 0.0001 * (now.dp_kpa - was.dp_kpa) ** 2
+        travel += 0.00005 * (now.dp_kpa - was.dp_kpa) ** 2
         travel += 0.02 * site.mean_by_cdu(((now.valves - was.valves) / site.equal_shares) ** 2)
         tower_travel = 0.004 * (now.tower_k - was.tower_k) ** 2
         # Scaled so that returns are about 1, where the value networks start out.
