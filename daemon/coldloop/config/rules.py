@@ -47,5 +47,8 @@ class Tuning(Table):
     response_s: Positive = 240.0
     #: It acts on where a branch will be after this long, at its present trend.
     lookahead_s: NotNegative = 180.0
+    #: For "energy": how far a branch at full load runs over its supply. Setpoints are not trimmed
+    #: into this reserve, since a job can start faster than the plant can cool down.
+    reserve_k: NotNegative = 10.0
     #: The range of the tower setpoint, over the wet bulb.
     approach_k: Range = (3.0, 12.0)

@@ -188,4 +188,4 @@ class Settings(Table):
 
     @property
     def controller(self) -> str:
-        return self.loop.controller or BASELINE
+        return self.loop.controller or ("ppo" if self.plant.kind == "twin" else BASELINE)

@@ -18,7 +18,8 @@ _TRIM_K = 1.0  # An error of more than this trims no faster,
 _RESPOND_K = 12.0  # and one of more than this responds no faster.
 _STARVED_K = 0.7  # Supply this far over its setpoint: the primary valve has no more to give.
 _PUMPS_FIRST_K = 1.0  # Near the ceiling, a kelvin is cheaper from the pumps than from the fans.
-_KPA_PER_K = 4.0
+_EXCHANGER_K = 4.0  # Supply runs at least this far over the tower's water under load.
+_KPA_PER_K = 2.0
 _VALVE_SWEEP_S = 200.0
 
 
@@ -56,23 +57,27 @@ def baseline(
     pump_demand_k = np.where(starved | (error_k > 2), pump_error_k, -_TRIM_K)
     tower_demand_k = _tower_demand_k(demand_k, starved, saving)
 
-    supply_bounds = (coldest_k, limits.supply_k[1])
+    warmest_k = _ceiling_k(rules) - tuning.reserve_k if saving else math.inf
+    supply_bounds = (coldest_k, max(min(limits.supply_k[1], warmest_k), coldest_k))
+    tower_bounds = _tower_range(rules, seen, warmest_k - _EXCHANGER_K)
     setpoints = Setpoints(
         move(previous.supply_k, supply_demand_k, limits.supply_slew_k_per_s, supply_bounds),
         move(previous.dp_kpa, -_KPA_PER_K * pump_demand_k, limits.dp_slew_kpa_per_s, limits.dp_kpa),
         _valves(rules, seen, previous.valves),
-        move(
-            previous.tower_k, tower_demand_k, limits.tower_slew_k_per_s, _tower_range(rules, seen)
-        ),
+        move(previous.tower_k, tower_demand_k, limits.tower_slew_k_per_s, tower_bounds),
     )
     return setpoints, _reason(rules, int(np.count_nonzero(error_k > 0.1)))
 
 
+def _ceiling_k(rules: Rules) -> float:
+    highest_k = min(rules.objective.ceiling_k, rules.limits.branch_trip_k - 1.0)
+    return highest_k - rules.tuning.margin_k
+
+
 def _error_k(rules: Rules, heading_k: Floats) -> Floats:
     """How far over its aim each CDU is heading. The guard sees to one that is unknown."""
-    site, limits, objective = rules.site, rules.limits, rules.objective
-    ceiling_k = min(objective.ceiling_k, limits.branch_trip_k - 1.0) - rules.tuning.margin_k
-    error_k = site.max_by_cdu(heading_k) - ceiling_k
+    site, objective = rules.site, rules.objective
+    error_k = site.max_by_cdu(heading_k) - _ceiling_k(rules)
     if objective.kind == "track":
         error_k = np.fmax(error_k, site.mean_by_cdu(heading_k) - objective.target_k)
     return np.where(np.isnan(site.sum_by_cdu(heading_k)), 0.0, error_k)
@@ -85,12 +90,14 @@ def _tower_demand_k(demand_k: Floats, starved: Bools, saving: bool) -> Floats:
     return np.asarray(np.where(starved | (demand_k > 2), demand_k, -_TRIM_K / 4).max())
 
 
-def _tower_range(rules: Rules, seen: Measurements) -> tuple[float, float]:
+def _tower_range(rules: Rules, seen: Measurements, warmest_k: float) -> tuple[float, float]:
     low, high = rules.limits.tower_k
+    high = max(min(high, warmest_k), low)
     if math.isnan(seen.wet_bulb_k):
         return low, high
-    near, far = (min(max(seen.wet_bulb_k + k, low), high) for k in rules.tuning.approach_k)
-    return near, far
+    near, far = (max(seen.wet_bulb_k + k, low) for k in rules.tuning.approach_k)
+    near = min(near, rules.limits.tower_k[1])
+    return near, max(min(far, high), near)
 
 
 def _valves(rules: Rules, seen: Measurements, previous: Floats) -> Floats:
@@ -98,9 +105,11 @@ def _valves(rules: Rules, seen: Measurements, previous: Floats) -> Floats:
     site, limits = rules.site, rules.limits
     temperature_k = seen.branch_temperature_k
     hotter_k = temperature_k - site.per_branch(site.mean_by_cdu(temperature_k))
-    lean = clip(1.0 + 0.05 * np.where(np.isnan(hotter_k), 0.0, hotter_k), 0.5, 2.0)
+    lean = np.exp(0.08 * clip(np.where(np.isnan(hotter_k), 0.0, hotter_k), -15.0, 15.0))
+    # Bounded, so that temperature can outvote a power meter that is wildly wrong.
+    load = clip(site.shares(seen.branch_power_w) / site.equal_shares, 0.4, 2.0)
     # In steps of 2% of an equal share, so that a flickering load does not wear the valves.
-    weights = np.rint(50 * lean * site.shares(seen.branch_power_w) / site.equal_shares)
+    weights = np.rint(50 * lean * load)
     wanted = lift(site, site.shares(weights), limits.valve_floor * site.equal_shares)
     step = min(limits.valve_slew_per_s, 1 / _VALVE_SWEEP_S) * rules.period_s
     return toward(site, site.shares(previous), wanted, step)

@@ -103,9 +103,10 @@ def guard(
     valves = _Setpoint("valve", asked.valves, previous.valves)
     _bound_valves(valves, site, limits, dt_s, blind, tripped, branch_temperature_k, branch_power_w)
 
-    offered = [s for s in (supply, dp, valves, tower) if s.actuator in site.actuators]
+    setpoints = (supply, dp, valves, tower)
+    offered = [each for each in setpoints if each.actuator in site.actuators]
     return Verdict(
-        Command(supply.value, dp.value, valves.value, tower.value),
+        Command(*(each.value if each in offered else each.previous for each in setpoints)),
         tripped,
         tuple(each for setpoint in offered for each in setpoint.interventions()),
     )

@@ -1,6 +1,7 @@
 """The daemon's side of one worker: starts it, asks it, times it, and restarts it."""
 
 import math
+import os
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -26,7 +27,8 @@ _OUTPUT_EVERY_S = 60.0
 
 
 def start_worker(job: str, spec: Spec) -> Child:
-    child = Child("coldloop.host.worker", cwd=spec.base)
+    env = {name: value for name, value in os.environ.items() if name not in spec.secrets}
+    child = Child("coldloop.host.worker", cwd=spec.base, env=env)
     child.send((job, spec))
     return child
 

@@ -25,6 +25,8 @@ class Spec:
     tables: dict[str, Any]
     loop_period_s: float
     memory_mb: int
+    #: Variables of the environment that a worker does not inherit.
+    secrets: tuple[str, ...]
     folder: Path
     base: Path
 
@@ -54,6 +56,7 @@ def spec_for(name: str, settings: "Settings") -> Spec:
         tables=settings.model_dump(mode="json", include={"llm", "limits", "objective", "metrics"}),
         loop_period_s=settings.loop.period_s,
         memory_mb=table.memory_mb,
+        secrets=tuple(filter(None, [getattr(settings.plant, "password_env", None)])),
         folder=settings.plugins.dir,
         base=settings.base,
     )

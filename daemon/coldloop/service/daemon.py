@@ -66,6 +66,13 @@ async def serve(
 def _start_extras(
     settings: Settings, state_dir: Path, parts: Assembly, stack: contextlib.AsyncExitStack
 ) -> None:
+    if settings.web.listen:
+        from coldloop.web import Page
+
+        page = Page(settings, state_dir, parts.event)
+        page.start()
+        stack.push_async_callback(page.close)
+        parts.desk.extras.append(lambda: {"page": page.address})
     if settings.explain.background:
         from coldloop.narration import Narrator
 

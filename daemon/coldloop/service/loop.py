@@ -115,6 +115,7 @@ class Loop:
         record, shadow = self.record, self.host.shadow
         p50, p99 = np.percentile(self.tick_ms, [50, 99]).round(3) if self.tick_ms else (0.0, 0.0)
         fault = record and record.offer.fault
+        hello = next((seat.hello for seat in self.host.team.seats), None)
         return {
             "controller": self.host.team.name,
             "acting": record and record.controller,
@@ -122,6 +123,7 @@ class Loop:
             "version": record and record.offer.version,
             "hash": record and record.offer.digest,
             "fault": fault and {"kind": fault.kind, "text": fault.text},
+            "max_age_s": hello and hello.max_age_s,
             "shadows": [shadow.name] if shadow else [],
             "paused": self.paused,
             "in_control": bool(record and record.reading.in_control),

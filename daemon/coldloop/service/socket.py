@@ -62,7 +62,8 @@ async def _reply(
         request = None
     if not isinstance(request, dict):
         return {"ok": False, "message": f"Send a JSON object of at most {MAX_REQUEST_BYTES} bytes."}
-    return await handle(request, _peer(writer.get_extra_info("socket")))
+    who = _peer(writer.get_extra_info("socket"))
+    return await handle(request, f"{who}, through {request['by']}" if "by" in request else who)
 
 
 def _peer(connection: socket.socket) -> str:
