@@ -3,6 +3,7 @@
 import zlib
 from collections import Counter
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import psutil
@@ -22,7 +23,7 @@ def outside_limits(record: TickRecord) -> list[str]:
     site, limits, sent = record.rules.site, record.rules.limits, record.command
     dt_s = record.time_s - record.before.time_s if record.before else record.rules.period_s
     by_cdu = site.any_by_cdu(record.tripped)
-    rules = {
+    rules: dict[str, tuple[Any, float, Any]] = {
         "supply_k": (limits.supply_k, limits.supply_slew_k_per_s, by_cdu),
         "dp_kpa": (limits.dp_kpa, limits.dp_slew_kpa_per_s, by_cdu),
         "tower_k": (limits.tower_k, limits.tower_slew_k_per_s, by_cdu.any()),

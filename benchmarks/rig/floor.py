@@ -1,6 +1,7 @@
 """The least that a tick with `ppo` could cost: raw bytes to a worker and back, and an ONNX call."""
 
 import multiprocessing
+import os
 import time
 from multiprocessing.connection import Connection
 
@@ -13,6 +14,7 @@ _TYPICAL = {"K": 303.0, "W": 4e4, "kPa": 30.0, "K/s": 0.0, "1": 1.0}
 
 
 def _serve(pipe: Connection, cdus: int) -> None:
+    os.setsid()  # As a real worker does, so that the scheduler treats the two alike.
     policy, shape = Policy(SHIPPED["tuned"]), (1, cdus, 3)
     inputs = {
         name: np.full(shape[: INPUTS[name].rank], _TYPICAL[unit], np.float32)
