@@ -3,6 +3,7 @@
 import argparse
 
 from benchmarks.explanations import corpus, scenes
+from benchmarks.explanations.corpus import share
 from coldloop.chat import Reply
 from coldloop.claims import Summary
 from coldloop.claims.facts import Facts
@@ -28,10 +29,6 @@ def score(name: str, facts: dict[str, Facts], show: bool) -> None:
             print(f"REFUSED [{case.scene}] {case.true}\n    {found}")
         for case in missed:
             print(f"MISSED [{case.scene}] {case.kind}: {case.planted}")
-
-
-def share(part: int, whole: int) -> str:
-    return f"{part} of {whole} ({part / max(whole, 1):.1%})"
 
 
 def main() -> None:

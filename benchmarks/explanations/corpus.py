@@ -28,3 +28,7 @@ def read(name: str) -> list[Case]:
                 raise ValueError(f"{name}.txt needs a kind and one {{true|planted}} pair: {line}")
             cases.append(Case(scene, kind, _PAIR.sub(r"\1", text), _PAIR.sub(r"\2", text)))
     return cases
+
+
+def share(part: int, whole: int) -> str:
+    return f"{part} of {whole} ({part / max(whole, 1):.1%})"

@@ -36,7 +36,7 @@ def place_of(sentence: Sentence, index: int) -> Place:
         moved_on = place.everywhere and (
             sentence.kinds & {"rank", "max"} or sentence.near(index, "own", "word")
         )
-        return ANYWHERE if moved_on else replace(place, inherited=True)
+        return ANYWHERE if moved_on else replace(place, inherited=_has_a_subject(sentence, index))
     return _carried_over(sentence)
 
 
@@ -44,10 +44,26 @@ def _is_within_a_cdu(sentence: Sentence, index: int) -> bool:
     """Whether a word is the "all" of "all its branches" or of "CDUs 1 to 3 all rose"."""
     if sentence.tokens[index].kind != "all":
         return False
-    noun = sentence.beside(index, 1, "of", "number")
-    return noun.kind == "own" or (
-        sentence.find(index, -1, "place") is not None and "cdu" not in noun.text
-    )
+    noun = sentence.beside(index, 1, "of")
+    if "cdu" in noun.text:
+        return False
+    if sentence.at(index - 1).text == "with" and noun.text.endswith(("branches", "racks")):
+        return sentence.find(index, -1, "place", far=True) is not None
+    is_owned = "own" in (noun.kind, sentence.beside(index, 1, "of", "number").kind)
+    return is_owned or sentence.find(index, -1, "place", "own") is not None
+
+
+def _has_a_subject(sentence: Sentence, index: int) -> bool:
+    """False for a clause such as "at 40 °C" or "which reads 40 °C", which only goes on."""
+    return sentence.near(index, "thing", *_POOLS) is not None or has_a_new_noun(sentence, index)
+
+
+def has_a_new_noun(sentence: Sentence, index: int) -> bool:
+    """Whether a token's clause opens with a noun that the checker does not know."""
+    found = sentence.find(index, -1, "word")
+    while found is not None and sentence.at(found - 1).text not in ("the", "a", "an", "its"):
+        found = sentence.find(found, -1, "word")
+    return found is not None
 
 
 def _named(place: Place) -> Place:
@@ -137,6 +153,21 @@ def subject_of(
     return found
 
 
+def meaning(sentence: Sentence, noun: int) -> tuple[str, ...]:
+    """What a noun may stand for, given the rest of its clause: "water" from a tower is its own."""
+    quantities: tuple[str, ...] = sentence.tokens[noun].value
+    place = sentence.near(noun, "place")
+    if quantities == ("valve", "dp") and place is not None and place.value.branches:
+        return ("valve",)
+    if len(quantities) == 1 or (earlier := subject_of(sentence, noun)) is None:
+        return quantities
+    others: tuple[str, ...] = sentence.tokens[earlier].value
+    if quantities[0] == "supply" and others[0] in quantities:
+        return others[:1]
+    is_a_phrase = sentence.beside(noun, -1, "own", "place").kind in ("of", "to")
+    return others + quantities if is_a_phrase else quantities
+
+
 def is_subordinate(sentence: Sentence, index: int) -> bool:
     """Whether a token is in a clause that gives a reason, after which the main one may resume."""
     opener = sentence.find(index, -1, "but")
@@ -158,12 +189,14 @@ def pool_of(sentence: Sentence, index: int) -> str:
         # "The mean is 31 °C, 1 K above target" goes on about the mean.
         stops = ("and", "but", "thing", *["number"] * (sentence.at(index + 1).kind != "side"))
         found = sentence.find(index, -1, *_POOLS, *stops, far=True)
+        if found is not None and sentence.find(found, -1, "number") is not None:
+            return ""
     if found is None or sentence.tokens[found].kind not in _POOLS:
         return ""
     token = sentence.tokens[found]
     if token.kind != "rank":
         return token.kind
-    if sentence.at(found - 1).kind == "some" or token.value[1] == ("load",):
+    if sentence.at(found - 1).kind in ("some", "nth") or token.value[1] == ("load",):
         return ""
     return "max" if token.value[0] > 0 else "min"
 
@@ -210,9 +243,11 @@ def is_a_rule(sentence: Sentence) -> bool:
 
 
 def voice_of(sentence: Sentence, index: int) -> str:
-    """ "ask" or "sent" where the clause says which is meant, "either" if the sentence asks."""
-    if sentence.at(index + 1).kind == "ask" or sentence.beside(index, 1, "be", "it").kind == "ask":
-        return "either"
+    """Whether a clause is about what was asked ("ask") or "sent"; "either" if it is unclear."""
+    if sentence.beside(index, 1, "be").kind == "ask":
+        return "ask"
     if cue := sentence.near(index, "ask", "sent"):
-        return cue.kind
+        later = sentence.find(index, 1, "ask", "number")
+        is_both = cue.kind == "sent" and later is not None and sentence.tokens[later].kind == "ask"
+        return "either" if is_both else cue.kind
     return "either" if "ask" in sentence.kinds else ""

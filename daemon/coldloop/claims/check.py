@@ -4,7 +4,7 @@ import numpy as np
 
 from coldloop.claims.comparisons import check_rank, check_side
 from coldloop.claims.directions import check_move
-from coldloop.claims.events import check_cause, check_event
+from coldloop.claims.events import check_aside, check_cause, check_event
 from coldloop.claims.facts import Facts
 from coldloop.claims.numbers import check_clock, check_number
 from coldloop.claims.places import Place
@@ -62,6 +62,8 @@ def _check(sentence: Sentence, facts: Facts) -> list[str]:
     for index, token in enumerate(sentence.tokens):
         if token.kind == "move":
             doubts.append(check_move(sentence, index, facts, found))
+        elif token.kind in ("but", "then"):
+            doubts.append(check_aside(sentence, index, facts))
         elif token.kind in _CHECKS:
             doubts.append(_CHECKS[token.kind](sentence, index, facts))
     return [doubt for doubt in doubts if doubt]

@@ -34,7 +34,7 @@ def check_side(sentence: Sentence, index: int, facts: Facts) -> str | None:
     pool, roles = binding.pool_of(sentence, index), ["now", "high", "low"]
     whole = negated or sentence.near(index, "all")
     if other.kind == "place":
-        pool = "any"
+        pool = "max"
     elif (whole or (sign < 0 and other.value != ("target",))) and not sentence.near(index, "some"):
         pool = "min" if sign > 0 else "max"
         if negated and "high" in series:
@@ -60,7 +60,7 @@ def _sign(sentence: Sentence, index: int) -> int:
 def _base(quantity: str, other: Token, facts: Facts) -> Floats | None:
     """What a quantity is compared with, if the two can be compared."""
     if other.kind == "place":
-        return facts.view(quantity, facts.series(quantity)["now"], other.value, "any")[:1]
+        return facts.view(quantity, facts.series(quantity)["now"], other.value, "max")[:1]
     if other.value[0] in MARKS and quantity == "branch":
         return np.full((1, 1), facts.mark(other.value[0]))
     if other.value[0] in ("wet_bulb", "dew_point"):
@@ -70,7 +70,7 @@ def _base(quantity: str, other: Token, facts: Facts) -> Floats | None:
 
 def check_rank(sentence: Sentence, index: int, facts: Facts) -> str | None:
     sign, implied = sentence.tokens[index].value
-    qualified = sentence.beside(index, -1, "of").kind in ("some", "not", "number")
+    qualified = sentence.beside(index, -1, "of").kind in ("some", "nth", "not", "number")
     if qualified or binding.is_supposed(sentence, index):
         return None
     noun = index + 1 if sentence.at(index + 1).kind == "thing" else None

@@ -9,6 +9,7 @@ from coldloop.claims.facts import Facts, Series
 from coldloop.claims.lexicon import DIMENSIONS, MARKS, SETPOINTS, Move
 from coldloop.claims.places import ANYWHERE, Place
 from coldloop.claims.sentences import Sentence
+from coldloop.claims.words import Number
 from coldloop.site import Floats
 
 #: The largest change that may be called steady: in a setpoint, and in what is measured.
@@ -56,6 +57,8 @@ def _is_asserted(sentence: Sentence, index: int, facts: Facts) -> bool:
         return False
     if not facts.complete and any(t.text in ("when", "whenever", "if") for t in sentence.tokens):
         return "place" in sentence.kinds
+    if sentence.beside(index, -1, "be").kind == "gap" and move.form == "act":
+        return False  # "The step was cut" says nothing of its direction.
     if token.text in ("cooling", "heating"):
         follows = before.kind in ("be", "place", "not", "all", "chose") or (
             before.kind in ("and", "break", "but", "thing", "number") and after.kind != "word"
@@ -67,19 +70,37 @@ def _is_asserted(sentence: Sentence, index: int, facts: Facts) -> bool:
     if token.text in ("up", "down"):
         phrasal = before.text in ("made", "makes", "make", "ended", "set", "sum", "take", "took")
         is_extent = after.kind == "to" and before.kind in ("of", "by", "at", "break", "edge")
-        return not (phrasal or is_extent)
+        is_where = after.text == "at" and before.kind in ("thing", "be")
+        return not (phrasal or is_extent or is_where)
     if token.text in ("more", "less"):
-        return after.kind == "thing" and sentence.near(index, "than") is None
+        return after.kind == "thing" and not _has_a_rival(sentence, index)
     if move.sign == 0 and move.form == "hold":
         return sentence.near(index, "side", "range", "limit", "rank", "guard") is None and not (
             (other := sentence.near(index, "move")) and other.value.sign
         )
     if token.text in ("lower", "higher") and after.kind == "limit":
         return False
-    return (
-        not (move.form == "more" or token.text == "lower")
-        or sentence.find(index, 1, "than") is None
-    )
+    return not ((move.form == "more" or token.text == "lower") and _has_a_rival(sentence, index))
+
+
+def _has_a_rival(sentence: Sentence, index: int) -> bool:
+    """Whether "warmer" compares with something else, and not with how things were before."""
+    than = sentence.find(index, 1, "than")
+    if than is None:
+        return False
+    past = {
+        "before",
+        "ago",
+        "previous",
+        "previously",
+        "earlier",
+        "last",
+        "began",
+        "started",
+        "start",
+        "was",
+    }
+    return past.isdisjoint(token.text for token in sentence.tokens[than : than + 5])
 
 
 def _quantities(sentence: Sentence, index: int, found: dict[int, str]) -> tuple[str, ...]:
@@ -102,8 +123,9 @@ def _quantities(sentence: Sentence, index: int, found: dict[int, str]) -> tuple[
         if is_an_effect and not numbered and not is_set:
             return ()
     if noun is None:
-        return tuple(numbered[:1]) or _unnamed(sentence, index)
-    return _narrowed(sentence.tokens[noun].value, move, numbered)
+        is_of_a_place = move.implies and sentence.beside(index, -1, "be").kind == "place"
+        return tuple(numbered[: not is_of_a_place]) or _unnamed(sentence, index)
+    return _narrowed(binding.meaning(sentence, noun), move, numbered)
 
 
 def _unnamed(sentence: Sentence, index: int) -> tuple[str, ...]:
@@ -112,7 +134,7 @@ def _unnamed(sentence: Sentence, index: int) -> tuple[str, ...]:
     has_subject = sentence.find(index, -1, "place", "rank", "max") is not None
     if move.implies and (has_subject or move.implies == ("valve",)):
         return move.implies[:1]
-    if not has_subject and sentence.find(index, -1, "word") is not None:
+    if not has_subject and binding.has_a_new_noun(sentence, index):
         return move.implies[:1]
     of_a_place = ("branch",) if move.form == "drift" and "place" in sentence.kinds else ()
     noun = binding.subject_of(sentence, index, "K" if move.implies else None, far=True)
@@ -132,7 +154,7 @@ def _narrowed(quantities: tuple[str, ...], move: Move, numbered: list[str]) -> t
 
 def _contradicts_its_numbers(sentence: Sentence, index: int) -> bool:
     """Sees "rose from 30 to 28 °C", whatever the record says."""
-    ends = {}
+    ends: dict[str, Number] = {}
     other = sentence.find(index, 1, "number", "move")
     while other is not None and sentence.tokens[other].kind == "number":
         ends.setdefault(sentence.beside(other, -1).kind, sentence.tokens[other].value)

@@ -7,7 +7,7 @@ from coldloop.claims.places import ANYWHERE
 from coldloop.claims.sentences import Sentence
 
 #: Too broad for the record to contradict a denial of them.
-_UNDENIABLE = ("failure", "incident", "breakdown", "swap", "operator", *CONTROLLERS)
+_UNDENIABLE = ("failure", "incident", "breakdown", "swap", "operator", "full_cooling", *CONTROLLERS)
 _GUARD_ACTS = (
     "changed",
     "slowed",
@@ -17,9 +17,43 @@ _GUARD_ACTS = (
     "modified",
     "rejected",
     "corrected",
+    "correct",
     "took",
 )
-_OWN_AFFAIRS = frozenset({"controller", "objective", "rule", "slew", "policy", "aim", "conditions"})
+_OWN_AFFAIRS = frozenset(
+    {
+        "controller",
+        "objective",
+        "rule",
+        "slew",
+        "policy",
+        "aim",
+        "conditions",
+        "loaded",
+        "needed",
+        "required",
+        "speed",
+        "measured",
+        "elevated",
+        "configured",
+    }
+)
+_GROUNDED = frozenset(
+    {
+        "number",
+        "move",
+        "side",
+        "event",
+        "gap",
+        "limit",
+        "guard",
+        "ask",
+        "baseline",
+        "maybe",
+        "not",
+        "rank",
+    }
+)
 _MACHINES = ("pump", "fan", "valve", "tower", "exchanger", "motor", "compressor", "pipe")
 
 
@@ -28,7 +62,15 @@ def check_event(sentence: Sentence, index: int, facts: Facts) -> str | None:
     event: str = token.value or "guard"
     if token.kind == "guard" and not _guard_acts(sentence, index):
         return None
-    if binding.is_supposed(sentence, index) or sentence.at(index + 1).kind == "maybe":
+    # "To make up for a clogged filter" is a purpose, but it still says that one was clogged.
+    is_taken_as_read = (
+        event == "incident"
+        and token.text.endswith("ed")
+        and not sentence.near(index, "maybe", "if")
+    )
+    if not is_taken_as_read and (
+        binding.is_supposed(sentence, index) or sentence.at(index + 1).kind == "maybe"
+    ):
         return None
     if event == "failure":
         event = _what_failed(sentence, index)
@@ -43,7 +85,9 @@ def check_event(sentence: Sentence, index: int, facts: Facts) -> str | None:
     if flags is None:
         return None
     place = binding.place_of(sentence, index)
-    if place.inherited and (negated or event not in ("trip", "blind")):
+    if place.inherited and (negated or event not in ("trip", "blind", "full_cooling")):
+        place = ANYWHERE
+    if sentence.at(index - 1).text == "the" and sentence.at(index + 2).kind != "place":
         place = ANYWHERE
     there = (facts.names.rows(flags.astype(float), place) > 0).any(axis=1)
     if negated:
@@ -83,9 +127,28 @@ def check_cause(sentence: Sentence, index: int, facts: Facts) -> str | None:
     return f'the record does not show the cause in "{sentence.quote(index + 3)}"'
 
 
+def check_aside(sentence: Sentence, index: int, facts: Facts) -> str | None:
+    """Sees "when its pump stopped": a happening given as a reason, in words that no record has."""
+    if not facts.complete or sentence.tokens[index].text not in (
+        "because",
+        "when",
+        "after",
+        "now that",
+        "since",
+    ):
+        return None
+    clause = [t for t in sentence.tokens[index:] if t.clause == sentence.tokens[index].clause]
+    if any(token.kind in _GROUNDED for token in clause):
+        return None
+    verbs = {token.text for token in clause if token.kind == "word" and token.text.endswith("ed")}
+    if verbs <= facts.words | _OWN_AFFAIRS:
+        return None
+    return f'the record does not show "{sentence.quote(index + len(clause) - 1)}"'
+
+
 def _guard_acts(sentence: Sentence, index: int) -> bool:
     """Whether the guard is said to have changed something, in words that name no event."""
-    verb = sentence.beside(index, 1, "be")
+    verb = sentence.beside(index, 1, "be", "to")
     if sentence.at(index - 2).kind == "by":
         verb = sentence.at(index - 3)
     if sentence.find(index, 1, "not") is not None:

@@ -74,16 +74,21 @@ class Facts:
 
     def view(self, quantity: str, values: Floats, place: Place, pool: str = "") -> Floats:
         """A row for each spot, holding what a text may mean by it: the named pool, or else its
-        members with their largest, their mean and, for a load, their sum."""
+        members, with the largest and the mean of temperatures, or the sum of loads. The pool "each"
+        is the members alone, and "any" is the others alone."""
         rows = self.names.rows(values, place)
         if rows.shape[1] == 1 or pool == "each":
             return rows
         if pool in ("max", "min"):
             extreme = np.fmax if pool == "max" else np.fmin
             return np.asarray(extreme.reduce(rows, axis=1, keepdims=True))
-        known = rows == rows
-        total = np.add.reduce(rows, axis=1, keepdims=True, where=known)
-        mean = total / np.add.reduce(known, axis=1, keepdims=True)
+        if not pool and quantity not in ("branch", "load"):
+            return rows
+        total = np.add.reduce(rows, axis=1, keepdims=True)
+        mean = total / rows.shape[1]
+        if np.isnan(total).any():
+            total = np.nansum(rows, axis=1, keepdims=True)
+            mean = total / np.isfinite(rows).sum(axis=1, keepdims=True)
         if pool == "mean":
             return np.asarray(mean)
         if pool == "sum" and quantity == "load":
@@ -127,4 +132,4 @@ def numbers_in(details: Mapping[str, Any], depth: int = 2) -> Iterator[tuple[str
             dimension = (
                 "K/s" if name.endswith("_k_per_s") else _SUFFIXES.get(name.split("_")[-1], "1")
             )
-            yield ("target" if name.startswith("goal") else dimension), values
+            yield ("goal" if name.startswith("goal") else dimension), values

@@ -87,8 +87,8 @@ _THINGS = {
     "server_power",
     ("fan",): "fan fans",
     ("pump", "dp"): "pump pumps pumping",
-    ("cooling",): "cooling_power cooling_energy fans_and_pumps pumps_and_fans fan_and_pump "
-    "pump_and_fan fans_plus_pumps",
+    ("cooling",): "cooling_power cooling_energy fans_plus_pumps",
+    ("cooling", "fan", "pump"): "fans_and_pumps pumps_and_fans fan_and_pump pump_and_fan",
     ("target",): "target targets goal goals",
     ("ceiling",): "ceiling",
     ("trip",): " ".join(
@@ -110,15 +110,19 @@ _MOVES = {
         "raise increase lift boost bump hike elevate add step_up double triple quadruple"
     )
     + "upped",
-    Move(-1, "act"): _verbs("lower decrease reduce cut trim shave slash lessen back_off halve")
+    Move(-1, "act"): _verbs(
+        "lower decrease reduce cut trim shave slash lessen remove back_off halve"
+    )
     + "reduction reductions",
     Move(1, "drift"): _verbs(
-        "rise climb grow gain jump surge spike soar escalate pick_up swell rocket skyrocket leap mount build_up"
+        "rise climb grow gain jump surge spike soar escalate pick_up swell rocket skyrocket "
+        "leap mount build_up"
     )
     + "rose risen leapt built_up grew grown up upward upwards uptick upturn positive",
     Move(-1, "drift"): _verbs("fall drop decline dip sink plunge plummet subside recede slide")
     + _verbs(
-        "ease shrink tumble slip shed taper abate sag dwindle collapse slump diminish wane tail_off ebb"
+        "ease shrink tumble slip shed taper abate sag dwindle collapse slump diminish wane "
+        "tail_off ebb"
     )
     + "fell fallen sank sunk slid shrank down downward downwards downtick downturn negative",
     Move(1, "drift", _HEAT): "warming warmed warms heating heated heats warm_up heat_up "
@@ -137,7 +141,7 @@ _MOVES = {
 _RANKS = {
     (1, ("branch",)): "hottest warmest hot_spot hotspot worst",
     (-1, ("branch",)): "coolest coldest",
-    (1, ("load",)): "busiest heaviest most_loaded most_heavily_loaded",
+    (1, ("load",)): "busiest heaviest most_loaded the_most_heavily_loaded the_most_loaded",
     (-1, ("load",)): "lightest least_loaded",
     (1, ()): "highest the_most",
     (-1, ()): "lowest the_least",
@@ -159,12 +163,13 @@ _EVENTS = {
     "blind": "blind stale unreadable dropout dropouts dropped_out missing went_dark went_silent "
     "unknown stopped_reporting",
     "fault": _verbs("crash time_out restart reboot")
-    + "hung hang timeout timeouts locked_out lockout unresponsive exception froze",
+    + "hung hang timeout timeouts locked_out lockout unresponsive stopped_responding froze",
     "failure": _verbs("fail malfunction stall break_down")
     + "failure failures fault faults faulty faulted offline broke broken died lost glitch",
     "missed": "missed skipped overran overrun",
     "operator": "an_operator operator_has operator_had someone somebody",
-    "swap": "swapped swap replaced",
+    "full_cooling": "full_cooling max_cooling maximum_cooling",
+    "swap": "swapped swap",
     "incident": _verbs("clog block seize jam burst rupture repair inspect foul flush refill")
     + _verbs("dispatch evacuate migrate retrain recalibrate upgrade cavitate isolate drain")
     + _verbs("burn_out obstruct explode sabotage unplug install decommission service clean")
@@ -173,7 +178,8 @@ _EVENTS = {
     "blockage filter strainer cavitation corrosion vibration firmware storm thunderstorm rain "
     "heatwave heat_wave chiller chillers shutdown shut_down shut_off switched_off powered_off "
     "manual manually by_hand standby backup spare bypass condensation thermal_throttling "
-    "this_morning last_night earlier_today second_time third_time yesterday week weeks month months year years historical historically history ticket",
+    "this_morning last_night earlier_today second_time third_time yesterday week weeks month "
+    "months year years historical historically history ticket",
 }
 
 _CUES = {
@@ -210,13 +216,16 @@ _CUES = {
     "site": "site hall plant overall facility room sitewide",
     "all": "all every each everywhere across_the_board",
     "some": "some several few one most many others other rest remaining elsewhere except apart "
-    "another next second third among",
+    "another",
+    "nth": "next second third among",
     "range": _verbs("range span vary spread") + "between varied varies",
-    "then": "then later before after afterwards settling settled briefly eventually first initially midway "
+    "then": "then later before after afterwards settling settled briefly eventually first "
+    "initially midway "
     "recovered recovering at_one_point",
     "gap": "margin headroom gap difference error deviation offset spread to_spare away step "
-    "change excess",
-    "word": "heat_exchanger heat_exchangers data_centre data_center in_response in_short in_summary",
+    "change changes steps moves excess",
+    "word": "heat_source heat_exchanger heat_exchangers data_centre data_center in_response "
+    "in_short in_summary",
     "baseline": "baseline",
     "guard": "guard safety_layer",
     "cause": "due_to caused_by owing_to thanks_to triggered_by because_of result_of following "
@@ -226,7 +235,7 @@ _CUES = {
     "break": ", : ( ) [ ] — | /",
     "and": "and or & plus with",
     "but": "; but while whilst whereas because since so as although though yet when where "
-    "after_which meanwhile however despite thereby",
+    "now_that during after_which meanwhile however despite thereby",
     "end": ". ! ? \n",
 }
 _SIDES = {

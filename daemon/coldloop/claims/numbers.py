@@ -1,42 +1,64 @@
 """Checks every number: as a measurement first, then as a count, a time or a figure cited."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from dataclasses import replace
 from datetime import UTC, datetime
 
 import numpy as np
 
 from coldloop.claims import binding
-from coldloop.claims.amounts import Amount, measured, quantities_of, read_amount
+from coldloop.claims.amounts import Amount, read_amount
 from coldloop.claims.facts import Facts
-from coldloop.claims.lexicon import MARKS, SETPOINTS, Unit
+from coldloop.claims.lexicon import DIMENSIONS, MARKS, SETPOINTS, Unit
+from coldloop.claims.measures import measured
 from coldloop.claims.places import ANYWHERE
 from coldloop.claims.sentences import Sentence
 from coldloop.site import Floats
 
-_MEASURES = ("K", "kPa", "W", "1")
+#: Numbers, each with its dimension.
+_Figures = Iterator[tuple[str, Floats]]
 
 
 def check_number(sentence: Sentence, index: int, facts: Facts, found: dict[int, str]) -> str | None:
     """The doubt, if there is one. Notes in `found` which quantity the number turned out to be."""
     amount = read_amount(sentence, index)
-    unit = amount.number.unit
-    if not facts.complete and _is_its_own_affair(amount):
+    # A controller's own figures are tried first, because that is cheap and they are common.
+    if not facts.complete and (_is_its_own_affair(amount) or _is_among(_cited, amount, facts)):
         return None
-    measures = amount.lead != "tick" and (unit is None or unit.dimension in _MEASURES)
-    if measures and (quantity := measured(amount, facts)) is not None:
+    if _measures(amount) and (quantity := measured(amount, facts)) is not None:
         found[index] = quantity
         return None
-    for dimension, values in _others(amount, facts):
-        if unit is None or unit.dimension == dimension:
-            each = unit or Unit(dimension)
-            rows = values.reshape(1, -1)
-            if dimension == "K" and amount.fits(rows, each, difference=False).all():
-                return None
-            if amount.fits(rows, each, difference=True).all():
-                return None
+    if (facts.complete and _is_among(_cited, amount, facts)) or _is_among(_derived, amount, facts):
+        return None
     if amount.side and binding.is_supposed(sentence, index) and _is_a_mark(amount, facts):
         return None
     return f'the record does not have the number in "{sentence.quote(index)}"'
+
+
+def _measures(amount: Amount) -> bool:
+    """False for a count, such as "two of them" or "tick 12", and for a time."""
+    if amount.number.unit is not None:
+        return amount.number.unit.dimension in DIMENSIONS.values()
+    after = amount.sentence.at(amount.index + 1)
+    has_a_noun = after.text == "of" or after.kind in ("thing", "word", "event")
+    is_a_count = (
+        has_a_noun and amount.number.step == 1 and amount.lead not in ("at", "to", "by", "from")
+    )
+    return not is_a_count and amount.lead != "tick"
+
+
+def _is_among(source: Callable[[Amount, Facts], _Figures], amount: Amount, facts: Facts) -> bool:
+    unit = amount.number.unit
+    if unit is None and amount.quantities and amount.number.step < 1 and facts.complete:
+        return False
+    for dimension, values in source(amount, facts):
+        if unit is None or unit.dimension == dimension:
+            each, rows = unit or Unit(dimension), values.reshape(1, -1)
+            if amount.fits(rows, each, difference=dimension != "K")[0]:
+                return True
+            if dimension == "K" and amount.fits(rows, each, difference=True)[0]:
+                return True
+    return False
 
 
 def _is_its_own_affair(amount: Amount) -> bool:
@@ -44,47 +66,45 @@ def _is_its_own_affair(amount: Amount) -> bool:
     sentence, index, unit = amount.sentence, amount.index, amount.number.unit
     if sentence.find(index, -1, "if") is not None:
         return True
-    if amount.side and (binding.is_supposed(sentence, index) or _follows_when(sentence, index)):
+    if amount.side and (binding.is_supposed(sentence, index) or binding.is_a_rule(sentence)):
         return True
     if unit is None:
         labelled = sentence.beside(index, -1, "be", "of", "break").kind in ("word", "tick", "edge")
-        return labelled or sentence.at(index + 1).kind == "word" or not quantities_of(amount)
+        return labelled or sentence.at(index + 1).kind == "word" or not amount.quantities
     return unit.dimension in ("s", "other") or sentence.tokens[index].text.endswith(
         ("ticks", "times")
     )
 
 
-def _follows_when(sentence: Sentence, index: int) -> bool:
-    return any(token.text in ("when", "where") for token in sentence.tokens[:index])
-
-
 def _is_a_mark(amount: Amount, facts: Facts) -> bool:
     marks = np.array([[facts.mark(name) for name in MARKS]], dtype=float)
-    amount.side = 0
-    return amount.number.unit is not None and bool(amount.fits(marks, amount.number.unit, False)[0])
+    unit = amount.number.unit
+    return unit is not None and bool(replace(amount, side=0).fits(marks, unit, difference=False)[0])
 
 
-def _others(amount: Amount, facts: Facts) -> Iterator[tuple[str, Floats]]:
-    """What else the number may be, each with its dimension."""
-    unit, site = amount.number.unit, facts.names.site
-    quantities = quantities_of(amount)
-    if unit is None and quantities and amount.number.step < 1 and facts.complete:
-        return
-    for dimension, values in facts.cited():
-        if values.shape in ((site.n_cdus,), (site.n_branches,)) and dimension != "count":
-            values = facts.view("", values, amount.place)
-        if dimension == "target" and "target" in quantities:
-            yield "K", values
-        elif dimension == "share of ticks" and "valve" not in quantities:
-            yield "1", values
-        elif dimension == "K/s" and amount.number.per_s:
-            yield "K", values
-        else:
-            yield dimension, values
-    if unit is None or unit.dimension == "count":
+def _cited(amount: Amount, facts: Facts) -> _Figures:
+    site, unit = facts.names.site, amount.number.unit
+    usable = {
+        "goal": "K" if "target" in amount.quantities else "",
+        "share of ticks": "" if "valve" in amount.quantities else "1",
+        "K/s": "K" if amount.number.per_s else "",
+    }
+    for kind, values in facts.cited():
+        dimension = usable.get(kind, kind)
+        if dimension and (unit is None or unit.dimension == dimension):
+            is_by_place = values.shape in ((site.n_cdus,), (site.n_branches,))
+            by_place = is_by_place and kind not in ("count", "s", "share of ticks")
+            yield dimension, facts.view("branch", values, amount.place) if by_place else values
+
+
+def _derived(amount: Amount, facts: Facts) -> _Figures:
+    unit = amount.number.unit
+    if amount.sentence.tokens[amount.index].text.endswith("times"):
+        yield from (("count", ratio + more) for ratio in _ratios(amount, facts) for more in (0, 1))
+    elif unit is None or unit.dimension == "count":
         yield "count", np.array(_counts(amount, facts), dtype=float)
     elif unit.dimension == "1":
-        yield from (("1", ratio) for ratio in _ratios(amount, quantities, facts))
+        yield from (("1", ratio) for ratio in _ratios(amount, facts))
 
 
 def _counts(amount: Amount, facts: Facts) -> list[int]:
@@ -98,7 +118,7 @@ def _counts(amount: Amount, facts: Facts) -> list[int]:
     if "move" in sentence.kinds:
         for quantity in ("branch", *SETPOINTS):
             series = facts.series(quantity)
-            change = series["now"] - series["before"] if "before" in series else series["rate"]
+            change = series.get("rate", series["now"] - series.get("before", np.nan))
             flags += [change > 0, change < 0]
     for each in flags:
         if each is not None and each.ndim:
@@ -110,19 +130,19 @@ def _counts(amount: Amount, facts: Facts) -> list[int]:
     return counts
 
 
-def _ratios(amount: Amount, quantities: tuple[str, ...], facts: Facts) -> Iterator[Floats]:
+def _ratios(amount: Amount, facts: Facts) -> Iterator[Floats]:
     """A percentage may be a relative change, or one power as a share of another."""
     named = [name for t in amount.sentence.tokens if t.kind == "thing" for name in t.value]
-    if "valve" in quantities:
+    if "valve" in amount.quantities:
         return
     for quantity in dict.fromkeys(named):
         series = facts.series(quantity)
-        if "before" in series and quantity in ("load", "fan", "pump", "cooling", "dp"):
+        if "before" in series and DIMENSIONS[quantity] in ("W", "kPa"):
             now, before = (facts.view(quantity, series[r], amount.place) for r in ("now", "before"))
             yield now / before - 1
-        if quantity in ("load", "fan", "pump", "cooling"):
+        if DIMENSIONS[quantity] == "W":
             part = facts.view(quantity, series["now"], amount.place, "sum")
-            for whole in ("load", "cooling"):
+            for whole in ("load", "cooling", *(name for name in ("fan", "pump") if name in named)):
                 yield part / facts.view(whole, facts.series(whole)["now"], ANYWHERE, "sum")
 
 

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain
 
 import numpy as np
 
@@ -10,7 +11,7 @@ from coldloop.claims.words import CARDINALS, ORDINALS, Phrases, read_number, spl
 from coldloop.site import Floats, Ints, Site
 
 _CDU = ("cdu", "cdus", "cabinet", "cabinets", "unit", "units", "loop", "loops")
-_BRANCH = ("branch", "branches", "rack", "racks", "blade", "b", "valve")
+_BRANCH = ("branch", "branches", "rack", "racks", "blade", "br", "valve")
 _NOUNS = dict.fromkeys(_CDU, False) | dict.fromkeys(_BRANCH, True)
 
 
@@ -36,7 +37,7 @@ class Names:
     def __init__(self, site: Site) -> None:
         self.site = site
         self._cdu_index = {name: index for index, name in enumerate(site.cdus)}
-        self._lists = {False: site.cdus, True: tuple(dict.fromkeys(sum(set(site.branches), ())))}
+        self._lists = {False: site.cdus, True: tuple(dict.fromkeys(chain(*site.branches)))}
         spelt = {kind: [(split(n), n) for n in names] for kind, names in self._lists.items()}
         self._known = {
             kind: Phrases([*pairs, *((_bare(words), name) for words, name in pairs)])
@@ -140,6 +141,9 @@ class Names:
             return values[cdus, None]
         if place.branches:
             return values[self.flat(place), None]
+        if len(place.cdus) == 1:
+            first = self.site.first_branch[place.cdus[0]]
+            return values[None, first : first + self.site.branch_counts[place.cdus[0]]]
         members = self._members[cdus]
         return np.where(members < 0, np.nan, values[members])
 

@@ -80,6 +80,7 @@ def read(text: str, names: Names) -> list[Sentence]:
             sentence = Sentence(tokens, sentences[-1] if sentences else None)
             _merge_lists(sentence)
             _merge_exceptions(sentence, names.site.n_cdus)
+            _name_the_rest(sentence, names.site.n_cdus)
             _settle(sentence)
             sentences.append(sentence)
             tokens = []
@@ -91,7 +92,8 @@ def _tokens(words: list[str], names: Names) -> list[Token]:
     tokens, start = [], 0
     while start < len(words):
         word, end = words[start], start + 1
-        kind, value = "word", None
+        kind = "word"
+        value: Any = None
         digits = word[-1].isdigit() and not word[0].isalpha()
         if word in names.starts and (place := names.read(words, start)):
             value, end = place
@@ -167,6 +169,12 @@ def _settle(sentence: Sentence) -> None:
             linked = link.kind in ("to", "and", "than") or link.text in ("-", ",", "/")
             if linked and later.kind == "number" and sentence.at(index - 1).kind != "tick":
                 token.value.unit, token.value.per_s = later.value.unit, later.value.per_s
+            earlier = sentence.at(index - 2)
+            if (
+                sentence.at(index - 1).kind in ("than", "maybe", "from")
+                and earlier.kind == "number"
+            ):
+                token.value.unit = token.value.unit or earlier.value.unit
         elif token.text in ("trip", "tripping") and _is_the_trip_point(sentence, index):
             token.kind, token.value = "thing", ("trip",)
         elif token.text == "opening" and sentence.beside(index, 1, "own", "place").kind == "thing":
@@ -218,6 +226,20 @@ def _merge_exceptions(sentence: Sentence, n_cdus: int) -> None:
             tokens[index : named + 1] = [Token("place", text, Place(rest))]
 
 
+def _name_the_rest(sentence: Sentence, n_cdus: int) -> None:
+    """In "CDU 1 rose, and the others fell", the others are all those not yet named."""
+    named: set[int] = set()
+    for index, token in enumerate(sentence.tokens):
+        if token.kind == "place":
+            if token.value.branches:
+                return
+            named.update(token.value.cdus)
+        is_rest = token.text in ("others", "rest") and sentence.at(index - 1).text == "the"
+        later = {t.kind for t in sentence.tokens[index + 1 :]} if is_rest and named else {"place"}
+        if not later & {"place", "range", "hedge", "some"} and len(named) < n_cdus:
+            token.kind, token.value = "place", Place(tuple(sorted(set(range(n_cdus)) - named)))
+
+
 def _is_the_trip_point(sentence: Sentence, index: int) -> bool:
     before, after = sentence.beside(index, -1, "own"), sentence.beside(index, 1, "at", "of", "be")
     return (
@@ -229,10 +251,10 @@ def _is_the_trip_point(sentence: Sentence, index: int) -> bool:
 
 def _inside_a_list(sentence: Sentence, index: int) -> bool:
     """The "and" of "between 30 and 32 °C" starts no clause."""
-    before, after = sentence.at(index - 1), sentence.at(index + 1)
-    if sentence.tokens[index].kind != "and" or before.kind != after.kind:
+    if sentence.tokens[index].text != "and":
         return False
-    return before.kind == "number" and sentence.beside(index - 1, -1).kind == "range"
+    texts = [token.text for token in sentence.tokens[max(index - 4, 0) : index]]
+    return "between" in texts and not {"and", ","} & set(texts[texts.index("between") :])
 
 
 def _house_branches(sentences: list[Sentence]) -> None:

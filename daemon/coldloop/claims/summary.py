@@ -166,6 +166,13 @@ class Summary:
             named |= {shadow.offer.controller for shadow in self.last.shadows}
             advised = "hybrid" in named and event in ("ppo", "llm")
             return np.asarray(advised or any(event in name.lower() for name in named))
+        if event == "alarm" and self.notices and set(self.notices) <= {"trip", "sensor"}:
+            local = self.site.any_by_cdu(self.tripped | self.blind)
+            return local if local.any() else np.asarray(True)
+        if event == "full_cooling":
+            supply_k = self.series("supply")
+            coldest = supply_k.get("low", supply_k["now"]) <= self.last.rules.limits.supply_k[0]
+            return coldest | self.site.any_by_cdu(self.tripped | self.blind)
         if event == "operator":
             return np.asarray(bool(self.counts["pause"] or self.counts["swap"]))
         if event == "failure":
@@ -184,7 +191,7 @@ class Summary:
             yield "s", np.array([last.time - first.time, *(tallies * last.rules.period_s)])
             yield "share of ticks", tallies / self.ticks
             for quantity in ("load", "fan", "pump", "cooling"):
-                yield "J", np.nansum(self.series(quantity)["mean"], keepdims=True) * self.duration_s
+                yield "J", np.asarray(np.nansum(self.series(quantity)["mean"]) * self.duration_s)
         elif last.offer.proposal is not None and not last.offer.doubts:
             yield from numbers_in(last.offer.proposal.details)
         for sentence in read("\n".join([*self.notices.values(), self.reason]), names_of(self.site)):

@@ -11,7 +11,7 @@ from coldloop.claims.lexicon import UNITS, Unit
 T = TypeVar("T")
 
 _WORD = re.compile(
-    r"""(?:cdus?|branch|rack|cabinet|b)(?=\d) | (?:vs|approx)(?:\.) | [^\W\d_][^\W_]*?(?=n't)
+    r"""(?:cdus?|branch|rack|cabinet|br)(?=\d) | (?:vs|approx)(?:\.) | [^\W\d_][^\W_]*?(?=n't)
     | n't | [^\W\d_][^\W_]* | \d{4}-\d\d-\d\d(?:t(?=\d))? | \d\d?:\d\d(?::\d\d)?(?:\.\d+)?
     | (?:(?<![\w.%°)])[-+])? (?:\d{1,3}(?:,\d{3})+(?!\d)|\d+|(?<![\w.])(?=\.\d)) (?:\.\d+)*
       (?<=\d) (?:e[-+]?\d+|st\b|nd\b|rd\b|th\b)?

@@ -59,10 +59,11 @@ async def write(
     record = sheet(summary, length.cdus)
     opening: list[Message] = [
         {"role": "system", "content": _SYSTEM},
-        {"role": "user", "content": f"The record:\n{record}\n\nExplain it in {length.request}."},
+        {"role": "user", "content": f"{record}\n\nExplain this record in {length.request}."},
     ]
-    about = {"first_tick": summary.first.tick, "last_tick": summary.last.tick, "detail": detail}
-    about["model"] = model = client.settings.model
+    model = client.settings.model
+    ticks = [summary.first.tick, summary.last.tick]
+    about: dict[str, Any] = {"ticks": ticks, "detail": detail, "model": model}
     entries: list[Entry] = []
 
     def journal(outcome: str, **exchange: Any) -> None:

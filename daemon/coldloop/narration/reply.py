@@ -10,7 +10,7 @@ from coldloop.text import cell, plain
 
 _THOUGHTS = re.compile(r"<think>.*?(?:</think>|\Z)", re.DOTALL)
 _DECORATION = re.compile(r"^[ \t]*(?:[-+•>]|#+|\d\d?[.)])[ \t]+|[*`]+|__", re.MULTILINE)
-_MARKUP = re.compile(r"<[a-z/!?]|\]\(|\[/|://|www\.|(?:^|\s)[=@][a-z]|\{[{%\"]", re.IGNORECASE)
+_MARKUP = re.compile(r"<[a-z/!?]|\]\(|\[/|://|www\.|(?<![\w)])[=@][a-z]|\{[{%\"]", re.IGNORECASE)
 _UNFINISHED = re.compile(r"^(.*[.!?])\s.*$|^.*$", re.DOTALL)
 
 
@@ -33,6 +33,8 @@ def doubts_about(text: str, facts: Facts) -> list[str]:
         return ["it holds markup, a link or a formula"]
     if doubts := check(text, facts):
         return list(doubts)
-    if not any(sentence.kinds & {*CLAIMS, "thing"} for sentence in read(text, facts.names)):
+    if not any(
+        sentence.kinds & {*CLAIMS, "thing", "baseline"} for sentence in read(text, facts.names)
+    ):
         return ["it says nothing about the plant"]
     return []

@@ -1,7 +1,8 @@
 """The record in plain sentences, for the model to work from. It does not grow with the site."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime
+from itertools import chain
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -42,9 +43,13 @@ def sheet(summary: Summary, cdus: int) -> str:
     peak_k = np.nan_to_num(summary.site.max_by_cdu(branch.get("high", branch["now"])))
     urgent = summary.site.any_by_cdu(summary.tripped | summary.blind)
     chosen = np.lexsort((-peak_k, ~urgent))[:cdus]
-    lines = [" ".join(_setting(summary)), " ".join(_plant(summary)), " ".join(_events(summary))]
-    lines += [" ".join(_cdu(summary, int(cdu))) for cdu in chosen]
-    return "\n".join(filter(None, [*lines, what_was_sent(summary)]))
+    # What matters most comes first, because a small model mostly copies from the top.
+    parts: list[Iterable[str]] = [
+        chain(_hottest(summary), _events(summary)),
+        *(_cdu(summary, int(c)) for c in chosen),
+    ]
+    parts += [[what_was_sent(summary)], _plant(summary), _setting(summary)]
+    return "\n".join(filter(None, map(" ".join, parts)))
 
 
 def what_was_sent(summary: Summary) -> str:
@@ -89,19 +94,26 @@ def _setting(summary: Summary) -> Iterator[str]:
     yield f"The trip limit is {_show('branch', last.rules.limits.branch_trip_k)}."
 
 
-def _plant(summary: Summary) -> Iterator[str]:
+def _hottest(summary: Summary) -> Iterator[str]:
     branch = summary.series("branch")
     peak_k = branch.get("high", branch["now"])
     if np.isfinite(peak_k).any():
         hottest = int(np.nanargmax(peak_k))
         where = _where(summary.site, "valve", hottest).removeprefix(" of ")
         yield f"The hottest was {where}, at {_show('branch', peak_k[hottest])}."
+
+
+def _plant(summary: Summary) -> Iterator[str]:
     for quantity in ("load", "fan", "pump", "wet_bulb", "dew_point", "tower"):
         series = summary.series(quantity)
         if np.isfinite(series["now"]).any() and (
             quantity != "tower" or "tower" in summary.site.actuators
         ):
-            ends = {role: np.nansum(series[role]) for role in ("before", "now") if role in series}
+            ends = {
+                role: np.asarray(np.nansum(series[role]))
+                for role in ("before", "now")
+                if role in series
+            }
             yield f"The {_NOUNS[quantity]} {_course(quantity, ends)}."
 
 
