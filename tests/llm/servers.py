@@ -48,17 +48,20 @@ class Server:
         ]
 
 
-@contextlib.contextmanager
-def serving(gguf, name, *arguments):
+def llama_program(name):
     installed = CACHE / "llama" / "bin"
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("PATH", os.pathsep.join([os.environ["PATH"], str(installed)]))
-        binary = program("llama-server")
-    port = free_port()
+        return program(name)
+
+
+@contextlib.contextmanager
+def serving(gguf, name):
+    binary, port = llama_program("llama-server"), free_port()
     # One thread, because several wait on each other for seconds on a loaded machine.
     command = [binary, "-m", gguf, "--alias", name, "--port", port, "-t", 1, "-c", 8192, "-np", 1]
     process = subprocess.Popen(
-        [*map(str, [*command, "--host", "127.0.0.1", *arguments])],
+        [*map(str, [*command, "--host", "127.0.0.1"])],
         stdout=subprocess.DEVNULL,
         stderr=subprocess.DEVNULL,
         env={**os.environ, "OMP_NUM_THREADS": "1", "MKL_NUM_THREADS": "1"},

@@ -128,7 +128,8 @@ def test_retries_are_bounded_and_the_next_proposal_reports_them(fake_server):
 
 
 def test_a_bad_reply_costs_only_its_own_group_which_holds_until_it_expires(fake_server):
-    llm = controller(fake_server, TWELVE, {"timeout_s": 45.0}, retries=0)
+    llm = controller(fake_server, TWELVE, retries=0)
+    llm.max_age_s = 100
     fake_server.will(says(sensible(25)))
     llm.decide(observation(TWELVE))
     fake_server.will(says(lambda body: "No." if "6" in names_in(body) else sensible(22)(body)))

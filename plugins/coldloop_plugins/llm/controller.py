@@ -41,6 +41,8 @@ class Llm:
 
     tables = ("llm",)
     period_s = 15.0
+    #: The host sets it: the config's, or else the longer of two deadlines and five periods.
+    max_age_s: float | None = None
 
     def __init__(self, site: coldloop.Site, options: dict[str, Any]) -> None:
         own = {key: value for key, value in options.items() if key != "llm"}
@@ -54,7 +56,6 @@ class Llm:
         self._examples = examples.load(self.files[0], site.actuators)
         self._client = Client(settings)
         self.deadline_s = settings.timeout_s / _ASKING
-        self.max_age_s = 2 * max(self.deadline_s, self.period_s)
         self._groups = groups(site, chosen.group_size)
         self._held: dict[int, _Held] = {}
         self._asked_s = [-math.inf] * len(self._groups)
@@ -129,7 +130,7 @@ class Llm:
     ) -> coldloop.Proposal:
         site, checking = self._site, self._options.direction_checks
         # A proposal stands for about a period, and a held action must not expire within it.
-        oldest_s = observation.time_s - max(self.max_age_s - self.period_s, 0.0)
+        oldest_s = observation.time_s - max((self.max_age_s or 0.0) - self.period_s, 0.0)
         held = {index: each for index, each in self._held.items() if each.time_s >= oldest_s}
         baseline = observation.baseline
         supply_k, dp_kpa = baseline.supply_k.copy(), baseline.dp_kpa.copy()

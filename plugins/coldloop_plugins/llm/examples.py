@@ -66,8 +66,8 @@ def reasoning(frame: Frame, view: View, action: Action) -> str:
     standing = frame.standing(cdu.known_k)
     trend = "" if cdu.trend == "unknown" else f" and {cdu.trend}"
     # Under a ceiling the target is ours alone, and a reader knows only the ceiling.
-    state = "" if frame.saving else f" is {standing} target{trend}, and"
-    sentences = [f"CDU {cdu.name}{state} peaks at {celsius(max(cdu.known_k)):.1f} °C."]
+    sentences = [] if frame.saving else [f"CDU {cdu.name} is {standing} target{trend}."]
+    sentences.append(f"CDU {cdu.name}'s hottest branch is at {celsius(max(cdu.known_k)):.1f} °C.")
     if "supply" in frame.actuators and setting.supply_k is not None:
         supply_c = round(celsius(setting.supply_k))
         move_k = supply_c - celsius(cdu.supply_k)
@@ -91,17 +91,14 @@ def unevenness(cdu: Cdu) -> float:
 
 
 def _whole(example: Example, actuators: frozenset[str]) -> bool:
-    action = example.action
-    given = {"tower": [action.approach_k]} | {
-        name: [getattr(setting, key) for setting in action.cdus]
-        for name, key in (("supply", "supply_k"), ("dp", "dp_kpa"), ("valve", "valves"))
+    cdus, settings = example.view.cdus, example.action.cdus
+    given = {
+        "supply": all(setting.supply_k is not None for setting in settings),
+        "dp": all(setting.dp_kpa is not None for setting in settings),
+        "valve": [len(each.valves or ()) for each in settings] == [len(c.powers_w) for c in cdus],
+        "tower": example.action.approach_k is not None,
     }
-    counts = [len(cdu.powers_w) for cdu in example.view.cdus]
-    return (
-        len(counts) == len(action.cdus)
-        and all(None not in given[name] for name in actuators)
-        and all(v is None or len(v) == n > 0 for v, n in zip(given["valve"], counts, strict=True))
-    )
+    return len(cdus) == len(settings) and all(given[name] for name in actuators)
 
 
 def _moved(cdu: Cdu, shift_k: float) -> Cdu:

@@ -95,7 +95,7 @@ class Form(ABC):
 
 
 def celsius(kelvin: float) -> float:
-    return round(kelvin - coldloop.ZERO_C_K, 2)
+    return round(kelvin - coldloop.ZERO_C_K, 6)
 
 
 def clip(value: float, bounds: tuple[float, float]) -> float:

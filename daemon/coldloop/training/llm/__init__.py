@@ -1,0 +1,1 @@
+"""Teaches a language model to act as an expert controller does."""
