@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from coldloop.config.settings import Settings
+from coldloop.journal.document import jsonable
 from coldloop.site import Floats
 from coldloop.study.episode import Outcome
 from coldloop.study.metrics import BY_KEY, TOWER_ACTIONS, mean
@@ -140,7 +141,7 @@ class Study:
 
     def rows(self) -> list[dict[str, Any]]:
         """What `evaluate --json` prints. An unknown value is None."""
-        return [_without_nan(self._row(place)) for place in range(len(self.columns))]
+        return [jsonable(self._row(place)) for place in range(len(self.columns))]
 
     def _row(self, place: int) -> dict[str, Any]:
         result = self.columns[place]
@@ -178,11 +179,3 @@ class Study:
             }
             for key, test in self.tests.items()
         }
-
-
-def _without_nan(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {key: _without_nan(inner) for key, inner in value.items()}
-    if isinstance(value, list):
-        return [_without_nan(inner) for inner in value]
-    return None if isinstance(value, float) and not math.isfinite(value) else value

@@ -12,7 +12,7 @@ from coldloop.control.guard import Intervention
 from coldloop.control.proposals import complete
 from coldloop.control.record import BASELINE, Offer, TickRecord
 from coldloop.control.step import observe
-from coldloop.journal.explain import describe_intervention, explain, sentences
+from coldloop.journal.explain import describe_intervention, sentences
 from coldloop.signals import Setpoints
 from coldloop.site import Floats, Ints, Site
 from coldloop.text import plain
@@ -54,7 +54,6 @@ def tick_view(record: TickRecord, wanted_cdu: str = "") -> dict[str, Any]:
         "offer": _offer(record.offer, record),
         "shadows": [_offer(shadow.offer, record) for shadow in record.shadows],
         "why": why(record),
-        "explanation": explain(record),
         "alarms": [{"code": alarm.code, "text": plain(alarm.text)} for alarm in record.alarms],
         "interventions": [
             {"rule": each.rule, "text": describe_intervention(site, each)}

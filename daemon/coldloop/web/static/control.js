@@ -1,7 +1,7 @@
 // Who is in control and why, who shadows it, and the alarms.
 
 import {byId, el, show} from "./dom.js";
-import {number, sentence, words} from "./format.js";
+import {number, plural, sentence, words} from "./format.js";
 
 addEventListener("resize", () => { byId("control").style.minHeight = ""; });
 
@@ -37,7 +37,7 @@ export function showControl(tick) {
       el("div.heading",
         el("strong.name", {id: "acting", title: tick.offer.version}, who),
         el(`span.badge.${tone}`, state),
-        tripped > 0 && el("span.badge.bad", `The guard has taken over ${number(tripped)} of ${number(tick.hall.names.length)}`)),
+        tripped > 0 && el("span.badge.bad", `The guard has taken over ${plural(tripped, "CDU")}`)),
       el("p.why", {id: "why"}, sentence(tick.why))),
     tick.shadows.map(shadow));
   // It only ever grows, so that the page does not jump as the sentences change.

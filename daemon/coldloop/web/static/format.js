@@ -13,7 +13,7 @@ export const temperature = k => k == null ? UNKNOWN : `${degrees(k)} ${unit()}`;
 export const percent = share => number(share == null ? null : 100 * share);
 export const plural = (count, noun) => `${number(count)} ${noun}${count === 1 ? "" : "s"}`;
 export const words = code => code.replaceAll("_", " ");
-export const cduName = name => /^cdu/i.test(name) ? name : `CDU ${name}`;
+export const cduName = name => /^\d+$/.test(name) ? `CDU ${name}` : name;
 
 export function power(w) {
   if (w == null) return UNKNOWN;

@@ -41,10 +41,10 @@ export function showMoment(tick, isPast) {
   show("moment",
     el("div.heading", el("h2", "Read, proposed, sent"), el("span.quiet", `tick ${number(tick.tick)}, ${dateTime(tick.time)}`),
       !tick.in_control && el("span.badge.warn", "None of this reached the plant")),
+    isPast && el("p.why", sentence(tick.why)),
     isPast && el("ul", tick.alarms.map(alarm)),
     el("div.sheet", cduTable(tick, stages)),
     tick.actuators.includes("tower") &&
       el("p", el("strong", "Tower"), ` read ${temperature(plant.tower_temperature_k)} · ${towers.join(" · ")}`),
-    tick.interventions.length ? el("ul", tick.interventions.map(intervention)) : el("p.quiet", "The guard changed nothing."),
-    isPast && el("p.quiet.why", sentence(tick.explanation)));
+    tick.interventions.length ? el("ul", tick.interventions.map(intervention)) : el("p.quiet", "The guard changed nothing."));
 }

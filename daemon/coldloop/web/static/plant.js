@@ -15,7 +15,7 @@ function figures(tick) {
   const cooling = plant.fan_power_w == null || plant.pump_power_w == null ? null : plant.fan_power_w + plant.pump_power_w;
   const tone = hall.tripped.length ? ".bad" : over ? ".warn" : "";
   const where = peak == null ? "No sensor can be read" : `on ${cduName(hall.names[hall.peak_k.indexOf(peak)])}`;
-  const others = `${number(hall.tripped.length)} tripped, ${number(hall.blind.length)} with a dead sensor`;
+  const others = `${number(hall.tripped.length)} tripped, ${number(hall.blind.length)} unreadable`;
   return [
     figure("Hottest branch", temperature(peak), where, tone),
     figure(`Over ${temperature(objective.ceiling_k)}`, plural(over, "CDU"), others, tone || (hall.blind.length ? ".warn" : "")),
@@ -40,7 +40,7 @@ function cdu(each, tick, scale, chosen) {
   const has = actuator => tick.actuators.includes(actuator);
   const tripped = tick.hall.tripped.includes(each.place);
   return el("div.slot", el(`div.unit${tripped ? ".tripped" : ""}${each.name === chosen ? ".chosen" : ""}`,
-    el("div.fact", el("strong", {title: each.name}, cduName(each.name)),
+    el("div.title", el("strong", cduName(each.name)),
       tripped ? el("span.badge.bad", "trip") : el("span.quiet", power(each.load_w))),
     each.branches.map((branch, n) => el("div.branch",
       {

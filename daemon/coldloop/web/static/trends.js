@@ -52,11 +52,9 @@ function layout({time}, tick, isPast) {
   const legend = (text, row) => ({
     orientation: "h", x: 0, y: DOMAINS[row][1], yanchor: "bottom", title: {text: `<b>${text}</b>`}, bgcolor: "transparent",
   });
-  const line = {width: 1, dash: "dash", color};
-  const level = (text, k) => ({
-    type: "line", xref: "paper", x0: 0, x1: 1, y0: inUnit(k), y1: inUnit(k), line, opacity: 0.7,
-    label: {text, textposition: "start", yanchor: text === "target" ? "bottom" : "top", font: {size: 10}},
-  });
+  const levels = [["ceiling", tick.objective.ceiling_k], ["target", tick.objective.target_k]]
+    .slice(0, tick.objective.kind === "track" ? 2 : 1).map(([text, k]) => ({text, y: inUnit(k)}));
+  const dashed = ({y}) => ({type: "line", xref: "paper", x0: 0, x1: 1, y0: y, y1: y, line: {width: 1, dash: "dash", color}});
   const chosen = {type: "line", yref: "paper", y0: 0, y1: 1, x0: local(tick.time), x1: local(tick.time), line: {color: "#2f86d6"}};
   return {
     margin: {l: 52, r: 52, t: 8, b: 36}, paper_bgcolor: "transparent", plot_bgcolor: "transparent",
@@ -70,11 +68,8 @@ function layout({time}, tick, isPast) {
     yaxis4: beside("y2"), yaxis5: beside("y3", {rangemode: "tozero"}),
     yaxis6: axis({domain: DOMAINS[3], range: [-0.5, 1.5], tickvals: [0, 1], ticktext: ["fallback", "guard"]}),
     legend: legend(`Branches, ${unit()}`, 0), legend2: legend(`Setpoints, ${unit()} and kPa`, 1), legend3: legend(`Power, ${powerUnit}`, 2),
-    shapes: [
-      level("ceiling", tick.objective.ceiling_k),
-      ...(tick.objective.kind === "track" ? [level("target", tick.objective.target_k)] : []),
-      ...(isPast ? [chosen] : []),
-    ],
+    shapes: [...levels.map(dashed), ...(isPast ? [chosen] : [])],
+    annotations: levels.map(level => ({...level, xref: "paper", x: 1, xanchor: "left", showarrow: false})),
   };
 }
 
