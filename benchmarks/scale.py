@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import os
 import sqlite3
 import statistics
 import tempfile
@@ -57,6 +58,31 @@ def journal(cdus: int = 5, hours: float = 168.0) -> None:
         for name, took_s in lookback.measure(Path(folder), cdus, round(hours * 3600)).items():
             print(f"{name}: {took_s:.3f} s")
         print(f"the journal: {_journal_bytes(Path(folder, '.coldloop')) / 1e6:,.0f} MB")
+
+
+@app.command()
+def day(controller: str = "ppo", hours: float = 24.0) -> None:
+    """At 5 CDUs: the time to the first tick (target 3 s), and a day with --fast (target 180 s)."""
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        write_config(folder, {"plant": {"engine": "fmu"}, "web": {"listen": free_address()}})
+        for label, flags in (
+            ("first tick, which may build the FMU", ["--duration=1s"]),
+            ("first tick", ["--duration=1s"]),
+            (f"{hours:g} h of 1 s ticks", [f"--duration={hours}h", "--fast"]),
+        ):
+            began, before = time.time(), os.times()
+            with coldloop(folder, "run", "--json", "--controller", controller, *flags) as daemon:
+                daemon.wait()
+            ended = time.time()
+            if "--fast" in flags:
+                cpu_s = sum(os.times()[2:4]) - sum(before[2:4])
+                print(f"{label}: {ended - began:.0f} s, and {cpu_s:.0f} s of CPU in all processes")
+            else:
+                with Reader(folder / ".coldloop") as reader:
+                    first = reader.latest()
+                assert first is not None
+                print(f"{label}: {first.time - began:.1f} s", flush=True)
 
 
 def _run(folder: Path, kind: str, cdus: int, seconds: int, ask_every: float) -> list[str]:
