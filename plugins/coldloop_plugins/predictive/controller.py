@@ -80,6 +80,6 @@ class Predictive:
             model.update(seen, dt_s)
         else:
             model.restart(seen)
-            dt_s = 4 * LONGEST_GAP_S
+            dt_s = 0.0
         self._reserve.update(model.plant.mixed(model.power_w), model.blind, model.lost, dt_s)
         return model

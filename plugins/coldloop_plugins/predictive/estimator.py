@@ -6,8 +6,7 @@ from dataclasses import fields, replace
 import numpy as np
 
 from coldloop import Floats, Observation, Setpoints, Site
-from coldloop.twin import Outputs, Twin, nominal_power_w
-from coldloop.twin.state import State
+from coldloop.twin import Outputs, State, Twin, nominal_power_w
 from coldloop_plugins.predictive.learning import BranchCorrections, SharedFactors, fade
 from coldloop_plugins.predictive.plant import DESIGN_W, FACTORS, PIVOT_KPA, Plant
 

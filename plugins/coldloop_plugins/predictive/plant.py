@@ -5,9 +5,16 @@ from dataclasses import dataclass
 import numpy as np
 
 from coldloop import Floats, Setpoints, Site
-from coldloop.twin import CABINETS_PER_CDU, Outputs, Parameters, Twin, nominal_power_w, steady_state
-from coldloop.twin.parameters import WATER_J_PER_KG_K
-from coldloop.twin.state import State
+from coldloop.twin import (
+    CABINETS_PER_CDU,
+    WATER_J_PER_KG_K,
+    Outputs,
+    Parameters,
+    State,
+    Twin,
+    nominal_power_w,
+    steady_state,
+)
 
 #: The pressure at which the flow is the twin's, whatever law it is found to follow.
 PIVOT_KPA = 31.5

@@ -40,6 +40,7 @@ class Reserve:
         self._doubt = 1.0
 
     def update(self, heat_w: Floats, blind: Bools, lost: Bools, dt_s: float) -> None:
+        """A `dt_s` of 0 marks a first reading, or the first after a gap."""
         site = self._site
         # A peak must last for two readings. Where predictions fail, the meter may be to blame.
         lasting_w, self._now_w = np.minimum(heat_w, self._now_w), heat_w
@@ -48,7 +49,7 @@ class Reserve:
         self._cdu_peak_w = np.maximum(kept * self._cdu_peak_w, site.sum_by_cdu(lasting_w))
         total_w = np.where(blind, np.inf, site.sum_by_cdu(heat_w))
         self._lightest_w = np.minimum(self._lightest_w, total_w)
-        self._usual_w = self._usual_w + fade(dt_s, _USUAL_S) * (heat_w - self._usual_w)
+        self._usual_w = self._usual_w + (fade(dt_s, _USUAL_S) or 1.0) * (heat_w - self._usual_w)
         self._doubt *= 1 - fade(dt_s, _DOUBT_FADES_S)
 
     def loads(self, plant: Plant, *, usual: bool, valves_follow: bool) -> Loads:
