@@ -88,14 +88,14 @@ class Rig:
         #: Where the BMS copies what is written to it.
         self.honours = {"sp/set": "sp"}
         self.frozen = False
-        self._stack, self._bms = contextlib.AsyncExitStack(), None
+        self._stack, self.bms = contextlib.AsyncExitStack(), None
         self._connect()
 
     def _connect(self):
         async def connect():
             plant = settings_from(SMALL, *self.broker.overrides()).plant
-            self._bms = await self._stack.enter_async_context(Connection(plant, self._hear).open())
-            await self._bms.subscribe(["#"])
+            self.bms = await self._stack.enter_async_context(Connection(plant, self._hear).open())
+            await self.bms.subscribe(["#"])
 
         self.run(connect())
 
@@ -114,7 +114,7 @@ class Rig:
     def stop(self, daemon):
         self.daemons.remove(daemon)
         self.run(daemon.plant.close())
-        self.run(self._settle())
+        self.run(self.settle())
 
     def close(self):
         for daemon in self.daemons:
@@ -122,7 +122,7 @@ class Rig:
         self._hang_up()
 
     def _hang_up(self):
-        self._bms = None
+        self.bms = None
         with contextlib.suppress(BrokerError):
             self.run(self._stack.aclose())
 
@@ -146,8 +146,8 @@ class Rig:
 
     def publish(self, topic, payload, retain=False, times=1):
         async def publish():
-            await self._bms.put_all([Message(topic, _encoded(payload), retain)] * times)
-            await self._settle()
+            await self.bms.put_all([Message(topic, _encoded(payload), retain)] * times)
+            await self.settle()
 
         self.run(publish())
 
@@ -155,27 +155,27 @@ class Rig:
         async def ticks():
             for _ in range(count):
                 await self.clock.sleep_until(self.clock.now() + 1)
-                if self._bms and not self.frozen:
-                    await self._bms.put_all(Message(t, _encoded(v)) for t, v in self.points.items())
-                await self._settle()
+                if self.bms and not self.frozen:
+                    await self.bms.put_all(Message(t, _encoded(v)) for t, v in self.points.items())
+                await self.settle()
                 for daemon in self.daemons:
                     await daemon.tick()
-                await self._settle()
+                await self.settle()
 
         self.run(ticks())
 
-    async def _settle(self):
+    async def settle(self, *others):
         """Returns once each side has dealt with all that the other sent: no sleeping, no luck."""
-        if self._bms is None or self.frozen:
+        if self.bms is None or self.frozen:
             return await asyncio.sleep(0)
-        await self._bms.confirm(SYNC)
+        await self.bms.confirm(SYNC)
         for _ in range(3):
-            for daemon in self.daemons:
-                if daemon.session:
-                    await daemon.session.confirm(SYNC)
+            for plant in [*others, *(daemon.plant for daemon in self.daemons)]:
+                if session := plant._connection.session:
+                    await session.confirm(SYNC)
             for _ in range(10):
                 await asyncio.sleep(0)
-        return await self._bms.confirm(SYNC)
+        return await self.bms.confirm(SYNC)
 
     def on(self, topic):
         return [payload for heard, payload in self.heard if heard == topic]

@@ -13,7 +13,7 @@ from coldloop.site import ACTUATORS, SENSORS, Floats
 from coldloop.twin import Parameters, Twin
 from coldloop.twin.workload import open_workload
 
-_ROOM_DEW_POINT_K = 283.15
+ROOM_DEW_POINT_K = 283.15
 _HUMIDITY = 0.5
 
 
@@ -80,7 +80,7 @@ class Hall:
         others: dict[str, Floats | float] = {
             "branch_power": self._power_w,
             "wet_bulb": self._wet_bulb_k,
-            "dew_point": _ROOM_DEW_POINT_K,
+            "dew_point": ROOM_DEW_POINT_K,
             "leak": float(self.leak),
             "enable": 1.0,
         }

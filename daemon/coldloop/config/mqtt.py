@@ -11,6 +11,7 @@ from coldloop.config.table import ConfigPath, NotNegative, Positive, Table
 
 #: What a payload template may hold. All other text, JSON's braces included, is sent as it is.
 PLACEHOLDERS = ("{value}", "{timestamp_ms}", "{cdu}", "{branch}")
+INTEGRATION = r"^[\w.-]{1,100}$"
 _PORTS = {"mqtt": 1883, "mqtts": 8883}
 
 
@@ -117,7 +118,7 @@ class MqttSettings(Table):
     accept_commands: bool = False
     profile: Literal["plain", "dsx"] = "plain"
     #: DSX only: the name under which the BMS lets us publish.
-    integration: Annotated[str, Field(pattern=r"^[\w.-]{1,100}$")] | None = None
+    integration: Annotated[str, Field(pattern=INTEGRATION)] | None = None
     #: How long the BMS waits for `in_control` before it takes the plant back.
     watchdog_s: Positive | None = None
     username: Annotated[str | None, _Blank] = None

@@ -9,7 +9,7 @@ from coldloop.cli import options
 app = typer.Typer()
 
 
-@app.command()
+@app.command(rich_help_panel="Commission")
 def simulate(
     config: options.Config = None,
     broker: Annotated[

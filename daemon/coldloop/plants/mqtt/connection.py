@@ -17,6 +17,7 @@ import aiomqtt
 
 from coldloop.config.mqtt import MqttSettings
 from coldloop.errors import ColdloopError, InputError
+from coldloop.plants.mqtt.client import MESSAGES_PER_TURN, Client, Receive
 from coldloop.text import plain
 
 #: A broker that has not answered in this time is taken to be gone.
@@ -25,7 +26,6 @@ MAX_PAYLOAD_BYTES = 65_536
 _KEEPALIVE_S = 10
 _BACKOFF_S = (0.25, 5.0)
 _TOPICS_PER_SUBSCRIBE = 500
-_MESSAGES_PER_TURN = 50
 
 _SOCKET_OPTIONS = [(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)]
 if hasattr(socket, "TCP_USER_TIMEOUT"):
@@ -34,9 +34,6 @@ if hasattr(socket, "TCP_USER_TIMEOUT"):
 
 # Failures come back as exceptions; the library would also print them, past the daemon's log.
 _SILENT = logging.Logger("aiomqtt", logging.CRITICAL)
-
-#: Takes a topic, its payload, and whether the broker had retained it. It must not raise.
-Receive = Callable[[str, bytes, bool], None]
 
 
 class Message(NamedTuple):
@@ -52,20 +49,19 @@ class BrokerError(ColdloopError):
 class Session:
     """One connection. Nothing that it was given outlives it."""
 
-    def __init__(self, client: aiomqtt.Client) -> None:
+    def __init__(self, client: Client) -> None:
         self._client = client
         #: The topics that the broker would not let us subscribe to.
         self.refused: list[str] = []
 
     def put(self, message: Message) -> None:
         """Publishes at QoS 0, which no broker keeps for an absent subscriber."""
-        # aiomqtt's own publish waits for each write, at several times the cost.
-        self._client._client.publish(message.topic, message.payload, retain=message.retain)
+        self._client.put(*message)
 
     async def put_all(self, messages: Iterable[Message]) -> None:
         """Publishes a few at a time, so that a tick is never kept waiting."""
         remaining = iter(messages)
-        while batch := list(islice(remaining, _MESSAGES_PER_TURN)):
+        while batch := list(islice(remaining, MESSAGES_PER_TURN)):
             for message in batch:
                 self.put(message)
             await asyncio.sleep(0)
@@ -108,15 +104,9 @@ class Connection:
     @contextlib.asynccontextmanager
     async def open(self) -> AsyncIterator[Session]:
         """One session, with a new client: an old one would resend what it had been given."""
-        settings, receive, will = self._settings, self._receive, self._will
-
-        class Unqueued(asyncio.Queue[aiomqtt.Message]):
-            """Hands each message straight over, so that no backlog can grow in this process."""
-
-            def put_nowait(self, message: aiomqtt.Message) -> None:
-                receive(message.topic.value, message.payload, message.retain)
-
-        client = aiomqtt.Client(
+        settings, will = self._settings, self._will
+        client = Client(
+            self._receive,
             settings.address.host,
             settings.address.port,
             username=settings.username,
@@ -125,7 +115,6 @@ class Connection:
             identifier=f"coldloop-{secrets.token_hex(6)}",
             will=will and aiomqtt.Will(will.topic, will.payload, 1, will.retain),
             tls_context=self._tls,
-            queue_type=Unqueued,
             timeout=TIMEOUT_S,
             keepalive=_KEEPALIVE_S,
             socket_options=_SOCKET_OPTIONS,
@@ -138,8 +127,7 @@ class Connection:
             reason = plain(str(error), 200).rstrip(".")
             raise BrokerError(f"No connection to {settings.url}: {reason}.") from None
         finally:
-            # aiomqtt leaves the socket open when a broker accepts it and then says nothing.
-            client._client.disconnect()
+            client.hang_up()
 
     async def keep(self, serve: Callable[[Session], Awaitable[None]]) -> None:
         """Runs `serve` on one session after another, until it returns."""

@@ -80,6 +80,9 @@ class Dsx:
             return f"the metadata on {METADATA}{point} {why}"
         return "the BMS's heartbeat has stopped" if self._silent("HeartbeatTimestampBms") else ""
 
+    def allows(self, message: Message) -> bool:
+        return point_of(message.topic) not in self._forbidden
+
     def alarms(self) -> list[Alarm]:
         silent = self._silent("HeartbeatTimestampBms") or self._silent("HeartbeatEchoBms")
         text = f"Nothing new on {VALUE}{silent} for {_SILENCE_S:g} s."

@@ -240,9 +240,10 @@ class MqttPlant:
         """What hands the plant back. There is nothing, unless we had written."""
         wall = self._clock.wall(self._clock.now())
         ends = [Message(self._points.own_topic("in_control"), "0")] if self._count else []
-        if self._count and self._intake.dsx:
-            ends += self._intake.dsx.beats(False)
-        return chain(ends, *(setpoint.release(wall) for setpoint in self._writer.setpoints))
+        releases = chain(*(setpoint.release(wall) for setpoint in self._writer.setpoints))
+        if self._count and (dsx := self._intake.dsx):
+            return chain(ends, dsx.beats(False), filter(dsx.allows, releases))
+        return chain(ends, releases)
 
     def _forget_writes(self) -> None:
         self._count = 0

@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 
 from coldloop.config.mqtt import Actuator, MqttSettings, Sensor, Source, is_topic
 from coldloop.config.points import SCOPE, Point, expand
+from coldloop.config.rules import Limits
 from coldloop.config.settings import Settings
 from coldloop.config.units import OWN_UNIT, Conversion, conversion
 from coldloop.errors import InputError
@@ -28,6 +29,7 @@ _PLAUSIBLE_AIR_K = (213.15, 333.15)
 _PLAUSIBLE_HUMIDITY = (0.005, 1.0)
 _DEADBAND = {"K": 0.1, "kPa": 0.25, "1": 0.01}
 _TOLERANCE = {"K": 0.3, "kPa": 1.0, "1": 0.03}
+_OWN_TOPICS = ("status", "heartbeat", "in_control", "alarm", "explanation", "command", "owner")
 _WEATHER = ("wet_bulb", "dew_point")
 
 P = TypeVar("P", bound=Point)
@@ -70,6 +72,24 @@ class Output:
     def unit(self) -> str:
         return self.point.unit or OWN_UNIT[self.name]
 
+    @property
+    def leash(self) -> float:
+        """How far a request may stray from a read-back that does not follow it.
+
+        Asking for the read-back itself would clear the alarm, and hide when the BMS obeys again.
+        """
+        return 1.5 * self.tolerance + self.deadband
+
+
+def bounds_and_slew(name: str, limits: Limits) -> tuple[tuple[float, float], float]:
+    """What the guard allows an actuator, in Coldloop's unit."""
+    return {
+        "supply": (limits.supply_k, limits.supply_slew_k_per_s),
+        "dp": (limits.dp_kpa, limits.dp_slew_kpa_per_s),
+        "valve": ((0.0, 1.0), limits.valve_slew_per_s),
+        "tower": (limits.tower_k, limits.tower_slew_k_per_s),
+    }[name]
+
 
 class PointMap:
     def __init__(self, settings: Settings) -> None:
@@ -107,6 +127,8 @@ class PointMap:
             raise InputError(f"plant.{key} has when_true or when_false, which are for flags.")
         if (sensor.when_true is None) != (sensor.when_false is None):
             raise InputError(f"plant.{key} needs both when_true and when_false. Add the other.")
+        if set(sensor.when_true or ()) & set(sensor.when_false or ()):
+            raise InputError(f"plant.{key} has a value that is both true and false. Remove one.")
         if name in FLAGS and (sensor.unit or sensor.plausible):
             raise InputError(f"plant.{key} is true or false. Remove its unit or plausible range.")
         max_age_s = 900.0 if weather else 60.0
@@ -190,6 +212,8 @@ class PointMap:
     def _check_overlaps(self) -> None:
         written = Counter(topic for output in self.outputs.values() for topic in output.topics)
         read = {topic for each in self.inputs.values() for topic in each.topics}
+        if ours := {self.own_topic(name) for name in _OWN_TOPICS} & (read | written.keys()):
+            raise InputError(f"{min(ours)} is one of Coldloop's own topics. Change plant.prefix.")
         if both := read & written.keys():
             raise InputError(
                 f"{min(both)} is both read and written, so Coldloop would only hear itself. "

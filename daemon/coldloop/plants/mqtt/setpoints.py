@@ -67,8 +67,7 @@ class Setpoint:
         self.ignored = now_s - self._differs_s >= output.confirm_s
         if not self.ignored.any():
             return np.full_like(seen, np.nan)
-        # Asking for the read-back itself would clear the alarm, and hide when the BMS obeys again.
-        leash = 1.5 * output.tolerance + output.deadband
+        leash = output.leash
         leashed = np.where(
             self.ignored, np.clip(self._asked, seen - leash, seen + leash), self._asked
         )

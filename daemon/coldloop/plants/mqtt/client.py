@@ -1,0 +1,57 @@
+"""aiomqtt's client, adapted to a control loop. Nothing else reaches into the library."""
+
+from collections.abc import Callable
+from typing import Any
+
+import aiomqtt
+
+#: The most that is read or published before the event loop, and so the tick, gets a turn.
+MESSAGES_PER_TURN = 50
+
+#: Takes a topic, its payload, and whether the broker had retained it. It must not raise.
+Receive = Callable[[str, bytes, bool], None]
+
+
+class Client(aiomqtt.Client):
+    """Hands each message straight over, so that no backlog can grow in this process."""
+
+    def __init__(self, receive: Receive, *arguments: Any, **options: Any) -> None:
+        super().__init__(*arguments, **options)
+        self._receive, self._heard = receive, False
+        self._read_one = self._client.loop_read
+        self._client.loop_read = self._read_some  # type: ignore[method-assign, assignment]
+
+    def put(self, topic: str, payload: str, retain: bool) -> None:
+        """Like `publish` at QoS 0, without waiting for the write, which costs more than it."""
+        self._client.publish(topic, payload, retain=retain)
+
+    def hang_up(self) -> None:
+        """aiomqtt leaves the socket open when a broker accepts it and then says nothing."""
+        self._client.disconnect()
+
+    def _read_some(self) -> None:
+        """A turn of the event loop costs more than a message, and paho takes one for each."""
+        for _ in range(MESSAGES_PER_TURN):
+            self._heard = False
+            self._read_one()
+            if not self._heard:
+                return
+
+    def _on_message(self, client: Any, userdata: Any, message: Any) -> None:
+        self._heard = True
+        self._receive(message.topic, message.payload, message.retain)
+
+    def _on_socket_register_write(self, client: Any, userdata: Any, sock: Any) -> None:
+        def write() -> None:
+            try:
+                client.loop_write()
+            except Exception as error:
+                if not self._disconnected.done():
+                    self._disconnected.set_exception(error)
+
+        def watch() -> None:
+            # aiomqtt would watch the bare number, which by now may be closed, or another's.
+            if sock.fileno() >= 0:
+                self._loop.add_writer(sock.fileno(), write)
+
+        self._loop.call_soon_threadsafe(watch)
