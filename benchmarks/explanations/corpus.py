@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 KINDS = ("number", "cdu", "direction", "event")
-SETS = ("development", "second", "reported")
+SETS = ("development", "second", "third", "fourth")
 _PAIR = re.compile(r"\{([^{|}]*)\|([^{|}]*)\}")
 
 

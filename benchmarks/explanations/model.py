@@ -37,7 +37,7 @@ def main() -> None:
         first, last = (corpus.share(n, len(summaries)) for n in (at_once, in_the_end))
         print(f"{detail}: {first} passed at once, {last} within one retry")
         print(
-            f"  of the sentences shown, {corpus.share(copied, sentences)} are copied from the prompt"
+            f"  of the sentences shown, {corpus.share(copied, sentences)} copy the prompt"
         )
 
 

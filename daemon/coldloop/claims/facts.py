@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from coldloop.claims.lexicon import UNITS, Unit
 from coldloop.claims.places import Names, Place
 from coldloop.config.rules import Limits, Objective
 from coldloop.signals import Measurements, Setpoints
@@ -24,7 +25,6 @@ _READ = {
     "pump": "pump_power_w",
 }
 _MEASURED = {"supply": "supply_temperature_k", "tower": "tower_temperature_k"}
-_SUFFIXES = {"k": "K", "w": "W", "kpa": "kPa", "s": "s", "j": "J"}
 _MOST_DETAILS = 64
 
 
@@ -129,7 +129,6 @@ def numbers_in(details: Mapping[str, Any], depth: int = 2) -> Iterator[tuple[str
             except (TypeError, ValueError):
                 continue
             name = str(key)
-            dimension = (
-                "K/s" if name.endswith("_k_per_s") else _SUFFIXES.get(name.split("_")[-1], "1")
-            )
-            yield ("goal" if name.startswith("goal") else dimension), values
+            unit = UNITS.get(name.rpartition("_")[2], Unit("1"))
+            kind = "K/s" if name.endswith("_k_per_s") else unit.dimension
+            yield ("goal" if name.startswith("goal") else kind), values * unit.scale + unit.offset
