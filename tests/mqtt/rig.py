@@ -15,6 +15,7 @@ from coldloop.plants.base import Link
 from coldloop.plants.mqtt import open_plant
 from coldloop.plants.mqtt.connection import BrokerError, Connection, Message
 from coldloop.signals import Proposal
+from tests.support import coldloop
 
 SMALL = """
 [site]
@@ -176,6 +177,10 @@ class Rig:
             for _ in range(10):
                 await asyncio.sleep(0)
         return await self.bms.confirm(SYNC)
+
+    def command(self, *arguments, **options):
+        """Runs a command while the BMS keeps its connection alive."""
+        return self.run(asyncio.to_thread(coldloop, *arguments, **options))
 
     def on(self, topic):
         return [payload for heard, payload in self.heard if heard == topic]

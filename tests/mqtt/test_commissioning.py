@@ -135,7 +135,7 @@ def test_all_six_drills_pass_and_the_sites_broker_hears_nothing(rig):
         "plugins.healthy_s=0",
     ]
     sets = options(*rig.broker.overrides(), *quick)
-    results = json.loads(coldloop("drill", EXAMPLE, "--json", *sets).stdout)
+    results = json.loads(rig.command("drill", EXAMPLE, "--json", *sets).stdout)
     assert [each["result"] for each in results] == ["pass"] * 6
     assert 1 < results[-1]["reaction_s"] <= results[-1]["limit_s"]
     rig.publish("last", "")
@@ -180,7 +180,9 @@ def test_discover_drafts_the_sample_from_a_broker_and_publishes_nothing(rig):
     rig.run(rig.bms.put_all(traffic))
     rig.publish("first", "")
     rig.heard.clear()
-    done = coldloop("discover", "--url", rig.broker.url, "--duration=1.5s", "--output=draft.toml")
+    done = rig.command(
+        "discover", "--url", rig.broker.url, "--duration=1.5s", "--output=draft.toml"
+    )
     assert "1 CDU(s), C-F00-CDU-05, with 5 racks" in done.stderr
     assert PointMap(load(Path("draft.toml"))).plant.url == rig.broker.url
     rig.publish("last", "")

@@ -46,3 +46,11 @@ def test_a_mistake_is_refused_with_its_mend_before_any_connection(overrides, mes
     with pytest.raises(InputError, match=re.escape(message)) as raised:
         Daemon(settings_from(SMALL, *overrides.split()), VirtualClock())
     assert "hunter2" not in str(raised.value)
+
+
+@pytest.mark.parametrize(
+    ("host", "loopback"),
+    [("localhost", True), ("127.0.0.2", True), ("[::1]", True), ("127.0.0.1.invalid", False)],
+)
+def test_only_this_machine_counts_as_loopback(host, loopback):
+    assert settings_from(SMALL, f"plant.url=mqtt://{host}").plant.address.is_loopback is loopback

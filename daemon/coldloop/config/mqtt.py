@@ -20,6 +20,10 @@ class Address(NamedTuple):
     port: int
     tls: bool
 
+    @property
+    def is_loopback(self) -> bool:
+        return bool(re.fullmatch(r"localhost|::1|127(\.\d+){3}", self.host))
+
 
 def _address(url: str) -> Address:
     if "@" in url:

@@ -18,6 +18,9 @@ def simulate(
     daemon: Annotated[
         bool, typer.Option("--daemon", help="Run the daemon too, on a private broker.")
     ] = False,
+    remote: Annotated[
+        bool, typer.Option("--remote", help="Allow a test broker on another machine.")
+    ] = False,
     speed: Annotated[
         float, typer.Option(min=0.01, max=1000, help="Plant seconds for each real second.")
     ] = 1.0,
@@ -31,7 +34,6 @@ def simulate(
     """Serve the twin over MQTT as the BMS that a config describes, plain or DSX."""
     import asyncio
     import contextlib
-    import ipaddress
     import math
     import sys
 
@@ -45,18 +47,16 @@ def simulate(
         raise InputError("--speed is not a number. Write one from 0.01 to 1000.")
     sets = list(overrides or ())
     address = PointMap(options.settings(config, sets)).plant.address
-    try:
-        local = address.host == "localhost" or ipaddress.ip_address(address.host).is_loopback
-    except ValueError:
-        local = False
-    if not (local or broker or daemon):
+    if not (address.is_loopback or remote or broker or daemon):
         raise InputError(
             f"plant.url is on {address.host}, where simulated values could reach a real plant. "
-            "Add --broker for a private one, or set plant.url to a broker on this machine."
+            "Add --broker for a private one, or --remote if that broker is for tests."
         )
     with contextlib.ExitStack() as stack:
         if broker or daemon:
-            sets += stack.enter_context(Broker(address.port if local else 0)).overrides()
+            sets += stack.enter_context(
+                Broker(address.port if address.is_loopback else 0)
+            ).overrides()
         settings = options.settings(config, sets, workload)
         simulator = Simulator(settings, speed, lambda text: print(text, file=sys.stderr))
         if not (broker or daemon):

@@ -6,7 +6,6 @@ so there is no queue in which a setpoint could grow old.
 
 import asyncio
 import math
-from collections.abc import Iterator
 from itertools import chain, takewhile
 
 import numpy as np
@@ -50,7 +49,7 @@ class MqttPlant:
         self._ticked, self._listened = asyncio.Event(), asyncio.Event()
         self._record: TickRecord | None = None
         self._engaged = self._closing = False
-        #: The last `in_control` that was published, and when.
+        #: The last `in_control` that was published, and when. Unless it is 0, a release is owed.
         self._count, self._count_s = 0, 0.0
         #: What was heard before this moment may have changed unseen.
         self._gap_s = -math.inf
@@ -110,7 +109,7 @@ class MqttPlant:
         self._task.cancel()
         await asyncio.wait([self._task], timeout=_CLOSE_WAIT_S)
         self._tell_drops(math.inf)
-        if any(setpoint.held for setpoint in self._writer.setpoints):
+        if self._count and not self._lease.rival:
             text = "The broker was away, so no release was sent. The BMS's watchdog must act."
             self._link.event("not_released", text, {})
 
@@ -211,17 +210,15 @@ class MqttPlant:
                 await session.confirm(beat)
                 await self._publish(session, self._record, reporter)
         if self._lease.held:
-            await session.put_all(self._release())
+            await self._release(session)
             await session.confirm(offline(self._points))
-        self._forget_writes()
 
     async def _publish(self, session: Session, record: TickRecord, reporter: Reporter) -> None:
         now_s = self._clock.now()
         if not self._lease.held:
             return
         if not self._engaged:
-            await session.put_all(self._release())
-            self._forget_writes()
+            await self._release(session)
         elif record.reading.in_control and now_s - self._count_s <= self._points.watchdog_s:
             self._count, self._count_s = self._count % MAX_COUNT + 1, now_s
             session.put(Message(self._points.own_topic("in_control"), str(self._count)))
@@ -236,16 +233,14 @@ class MqttPlant:
         beats = self._intake.dsx.beats(self._engaged) if self._intake.dsx else []
         await session.put_all([*beats, *reporter.due(record, self._engaged, counts)])
 
-    def _release(self) -> Iterator[Message]:
-        """What hands the plant back. There is nothing, unless we had written."""
+    async def _release(self, session: Session) -> None:
+        """Hands the plant back if we had written. It stays owed until the broker has it."""
+        if not self._count:
+            return
         wall = self._clock.wall(self._clock.now())
-        ends = [Message(self._points.own_topic("in_control"), "0")] if self._count else []
         releases = chain(*(setpoint.release(wall) for setpoint in self._writer.setpoints))
-        if self._count and (dsx := self._intake.dsx):
-            return chain(ends, dsx.beats(False), filter(dsx.allows, releases))
-        return chain(ends, releases)
-
-    def _forget_writes(self) -> None:
+        if dsx := self._intake.dsx:
+            releases = chain(dsx.beats(False), filter(dsx.allows, releases))
+        await session.put_all(releases)
+        await session.confirm(Message(self._points.own_topic("in_control"), "0"))
         self._count = 0
-        for setpoint in self._writer.setpoints:
-            setpoint.held = False

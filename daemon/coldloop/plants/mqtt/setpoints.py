@@ -38,8 +38,6 @@ class Setpoint:
     def __init__(self, output: Output, site: Site, table: PointTable) -> None:
         self.output, self._site = output, site
         self.readback = output.readback and table.channels[output.readback.key]
-        #: True from the first write until the release.
-        self.held = False
         self.restart()
 
     def restart(self) -> None:
@@ -86,13 +84,12 @@ class Setpoint:
         due = self._together(((moved | refresh) & rested) | (moved & self._urgent(tripped)))
         self._written = np.where(due, asked, self._written)
         self._written_s = np.where(due, now_s, self._written_s)
-        self.held = True
         values = output.conversion.from_own(asked[due]).round(_DECIMALS).tolist()
         pairs = zip(np.flatnonzero(due).tolist(), values, strict=True)
         return (self._message(output.template, index, wall, value) for index, value in pairs)
 
     def release(self, wall: float) -> Iterator[Message]:
-        if self.held and (payload := self.output.point.release) is not None:
+        if (payload := self.output.point.release) is not None:
             for index in range(len(self.output.topics)):
                 yield self._message(payload, index, wall)
 
