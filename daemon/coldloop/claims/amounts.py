@@ -4,9 +4,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from coldloop.claims import binding
+from coldloop.claims import binding, mood
 from coldloop.claims.lexicon import CELSIUS, MARKS, Unit
 from coldloop.claims.places import ANYWHERE, Place
+from coldloop.claims.scope import place_of
 from coldloop.claims.sentences import Sentence
 from coldloop.claims.words import Number
 from coldloop.site import Bools, Floats
@@ -53,8 +54,8 @@ def read_amount(sentence: Sentence, index: int) -> Amount:
     side = lead.value if lead.kind == "side" and not names_a_limit else 0
     if side and sentence.at(index - 1).text in ("the", "a"):
         side = 0
-    place, pool = binding.place_of(sentence, index), binding.pool_of(sentence, index)
-    if side and binding.is_negated(sentence, index):
+    place, pool = place_of(sentence, index), binding.pool_of(sentence, index)
+    if side and mood.is_negated(sentence, index):
         side = -side
     if side < 0 and not pool and sentence.near(index, "some") is None:
         pool = "max"
@@ -63,7 +64,8 @@ def read_amount(sentence: Sentence, index: int) -> Amount:
         round_ten = number.step == 1 and number.value % 10 == 0
         is_heat = number.unit is not None and number.unit.dimension == "K"
         slack = max(
-            number.step, 0 if is_heat else abs(number.value) * (0.05 if round_ten else 0.01)
+            number.step * (0.6 if abs(number.value) <= 2 * number.step else 1),
+            0 if is_heat else abs(number.value) * (0.05 if round_ten else 0.01),
         )
     elif number.step == 1 and number.value >= 1000 and number.value % 100 == 0:
         slack = 50
@@ -119,7 +121,8 @@ def _quantities(sentence: Sentence, index: int, dimension: str | None) -> tuple[
     if tight and not (bracketed and binding.is_compared_with(sentence, before - 1)):
         return tight
     if subject := named(binding.subject_of(sentence, index, dimension)):
-        return tight + subject
+        is_qualified = sentence.at(index + 1).text == "that"  # "The 71 kW that the pumps take."
+        return tight + subject + named(sentence.find(index, 1, "thing") if is_qualified else None)
     cue = sentence.near(index, "rank", "max")
     if cue is not None and cue.kind == "rank" and cue.value[1] and dimension == "K":
         return (*tight, "branch")
@@ -131,7 +134,11 @@ def _quantities(sentence: Sentence, index: int, dimension: str | None) -> tuple[
     inherited = named(earlier)
     if binding.is_subordinate(sentence, earlier):
         inherited += named(binding.subject_of(sentence, earlier, dimension, far=True))
-    is_new = cue is not None or sentence.find(index, -1, "place", "it", "word") is not None
+    is_new = (
+        cue is not None
+        or not set(inherited).isdisjoint(MARKS)
+        or sentence.find(index, -1, "place", "it", "word") is not None
+    )
     return tight + inherited + implied * (is_new and not binding.is_a_heading(sentence, earlier))
 
 

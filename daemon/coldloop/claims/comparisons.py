@@ -2,10 +2,11 @@
 
 import numpy as np
 
-from coldloop.claims import binding
+from coldloop.claims import binding, mood
 from coldloop.claims.facts import Facts
 from coldloop.claims.lexicon import DIMENSIONS, MARKS
 from coldloop.claims.places import ANYWHERE, Place
+from coldloop.claims.scope import place_of
 from coldloop.claims.sentences import Sentence, Token
 from coldloop.site import Floats
 
@@ -16,22 +17,24 @@ _TIE = {"K": 0.1, "kPa": 0.05, "W": 50.0, "1": 0.0005}
 def check_side(sentence: Sentence, index: int, facts: Facts) -> str | None:
     """`index` is a word such as "above", or the "than" of "hotter than"."""
     sign, other = _sign(sentence, index), sentence.beside(index, 1, "own", "number")
-    if not sign or other.kind not in ("thing", "place") or binding.is_supposed(sentence, index):
+    if not sign or other.kind not in ("thing", "place") or mood.is_supposed(sentence, index):
         return None
-    if not facts.complete and binding.is_a_rule(sentence):
+    if not facts.complete and mood.is_a_rule(sentence):
         return None
     subject = binding.subject_of(sentence, index, "K" if other.kind == "thing" else None)
     of_something_else = sentence.at(index - 1).kind == "gap" or binding.subject_of(sentence, index)
     if subject is None and of_something_else:
         return None
     quantity = "branch" if subject is None else sentence.tokens[subject].value[0]
-    place, series = binding.place_of(sentence, index), facts.series(quantity)
+    place, series = place_of(sentence, index), facts.series(quantity)
     base = _base(quantity, other, facts) if series and place != other.value else None
     if base is None:
         return None
-    negated = binding.is_negated(sentence, index)
+    negated = mood.is_negated(sentence, index)
     sign = -sign if negated else sign
     pool, roles = binding.pool_of(sentence, index), ["now", "high", "low"]
+    roles = [moment] if "high" in series and (moment := mood.moment_of(sentence, index)) else roles
+    place = ANYWHERE if pool == "mean" and place.branches else place
     whole = negated or sentence.near(index, "all")
     if other.kind == "place":
         pool = "max"
@@ -51,8 +54,8 @@ def _sign(sentence: Sentence, index: int) -> int:
     token, before = sentence.tokens[index], sentence.at(index - 1)
     if token.kind == "than":
         return int(before.value.sign) if before.kind == "move" else 0
-    is_a_preposition = token.text in ("within", "inside", "past") or (
-        token.text == "over" and sentence.beside(index, 1).kind == "place"
+    is_a_preposition = token.text in ("within", "inside") or (
+        token.text in ("over", "past") and sentence.beside(index, 1).kind == "place"
     )
     return 0 if is_a_preposition else int(token.value)
 
@@ -71,7 +74,7 @@ def _base(quantity: str, other: Token, facts: Facts) -> Floats | None:
 def check_rank(sentence: Sentence, index: int, facts: Facts) -> str | None:
     sign, implied = sentence.tokens[index].value
     qualified = sentence.beside(index, -1, "of").kind in ("some", "nth", "not", "number")
-    if qualified or binding.is_supposed(sentence, index):
+    if qualified or sentence.at(index + 1).text == "there" or mood.is_supposed(sentence, index):
         return None
     noun = index + 1 if sentence.at(index + 1).kind == "thing" else None
     if noun is None and not implied:

@@ -4,10 +4,11 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from coldloop.claims import binding
+from coldloop.claims import binding, mood
 from coldloop.claims.facts import Facts, Series
 from coldloop.claims.lexicon import DIMENSIONS, MARKS, SETPOINTS, Move
 from coldloop.claims.places import ANYWHERE, Place
+from coldloop.claims.scope import place_of
 from coldloop.claims.sentences import Sentence
 from coldloop.claims.words import Number
 from coldloop.site import Floats
@@ -25,11 +26,11 @@ def check_move(sentence: Sentence, index: int, facts: Facts, found: dict[int, st
     if not _is_asserted(sentence, index, facts):
         return None
     doubt = f'"{sentence.quote(index)}" is not the direction of change in the record'
-    negated = binding.is_negated(sentence, index)
+    negated = mood.is_negated(sentence, index)
     if not negated and _contradicts_its_numbers(sentence, index):
         return doubt
     quantities = tuple(q for q in _quantities(sentence, index, found) if q not in MARKS)
-    place = binding.place_of(sentence, index)
+    place = place_of(sentence, index)
     if move.form == "hold" and set(quantities) <= set(SETPOINTS):
         if not facts.complete and not place.cdus:
             return None
@@ -51,7 +52,7 @@ def _is_asserted(sentence: Sentence, index: int, facts: Facts) -> bool:
     token = sentence.tokens[index]
     move: Move = token.value
     before, after = sentence.beside(index, -1), sentence.beside(index, 1)
-    if binding.is_supposed(sentence, index):
+    if mood.is_supposed(sentence, index):
         return False
     if sentence.near(index, "generally") and not sentence.near(index, "place", "number"):
         return False
@@ -59,8 +60,10 @@ def _is_asserted(sentence: Sentence, index: int, facts: Facts) -> bool:
         return "place" in sentence.kinds
     if sentence.beside(index, -1, "be").kind == "gap" and move.form == "act":
         return False  # "The step was cut" says nothing of its direction.
+    if sentence.at(index + 1).kind == "to" and sentence.at(index + 2).kind == "place":
+        return move.form != "drift"  # "The heaviest load falls to CDU 1."
     if token.text in ("cooling", "heating"):
-        follows = before.kind in ("be", "place", "not", "all", "chose") or (
+        follows = before.kind in ("be", "place", "not", "all", "chose", "start", "go") or (
             before.kind in ("and", "break", "but", "thing", "number") and after.kind != "word"
         )
         is_power = after.kind == "number" and after.value.unit and after.value.unit.dimension == "W"
@@ -70,6 +73,7 @@ def _is_asserted(sentence: Sentence, index: int, facts: Facts) -> bool:
     if token.text in ("up", "down"):
         phrasal = before.text in ("made", "makes", "make", "ended", "set", "sum", "take", "took")
         is_extent = after.kind == "to" and before.kind in ("of", "by", "at", "break", "edge")
+        is_extent |= after.kind == "to" and "range" in sentence.kinds
         is_where = after.text == "at" and before.kind in ("thing", "be")
         return not (phrasal or is_extent or is_where)
     if token.text in ("more", "less"):
@@ -122,6 +126,8 @@ def _quantities(sentence: Sentence, index: int, found: dict[int, str]) -> tuple[
         is_set = not set(sentence.at(noun).value).isdisjoint((*SETPOINTS, "approach"))
         if is_an_effect and not numbered and not is_set:
             return ()
+    if noun is None and not numbered and sentence.at(index + 2).text in ("in", "of"):
+        noun = sentence.find(index, 1, "thing")  # "An upward drift in the temperature."
     if noun is None:
         is_of_a_place = move.implies and sentence.beside(index, -1, "be").kind == "place"
         return tuple(numbered[: not is_of_a_place]) or _unnamed(sentence, index)
@@ -147,8 +153,11 @@ def _unnamed(sentence: Sentence, index: int) -> tuple[str, ...]:
 def _narrowed(quantities: tuple[str, ...], move: Move, numbered: list[str]) -> tuple[str, ...]:
     if agreed := tuple(q for q in quantities if q in numbered):
         return agreed
+    if quantities[:2] == ("supply", "branch"):  # Water is made colder; branches get hot.
+        quantities = tuple(q for q in quantities if q != "branch" or move.form == "drift")
     if move.implies:
-        return tuple(q for q in quantities if q in move.implies) or move.implies[:1]
+        shared = tuple(q for q in quantities if q in move.implies)
+        return shared or (move.implies[:1] if move.implies[0] in ("branch", "valve") else ())
     return quantities[:1] if quantities[0] in ("branch", "tower") else quantities
 
 
@@ -174,7 +183,8 @@ def _moved(
     if is_load_of_site and _moved(sentence, index, quantity, ANYWHERE, facts):
         return True
     anyone = quantity in SETPOINTS or sentence.near(index, "some") is not None
-    pool = "" if anyone else binding.pool_of(sentence, index) or "any"
+    whole = "sum" if quantity == "load" else "any"
+    pool = "" if anyone else binding.pool_of(sentence, index) or whole
     scale = 1.0
     if "rate" in series:
         # Over a second, since over longer the hottest branch may be another one.
@@ -199,7 +209,7 @@ def _moved(
 def _spans(sentence: Sentence, index: int, series: Series) -> Iterator[tuple[str, str]]:
     """The roles that the move may run between, the later first."""
     move: Move = sentence.tokens[index].value
-    voice = binding.voice_of(sentence, index)
+    voice = mood.voice_of(sentence, index)
     if voice in ("ask", "either"):
         yield "asked", "before"
     if voice != "ask" or "asked" not in series:

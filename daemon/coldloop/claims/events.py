@@ -1,103 +1,48 @@
 """Checks each event that a text claims or denies, and each cause that it gives."""
 
-from coldloop.claims import binding
+from coldloop.claims import mood
 from coldloop.claims.facts import Facts
-from coldloop.claims.lexicon import CONTROLLERS
-from coldloop.claims.places import ANYWHERE
+from coldloop.claims.lexicon import CONTROLLERS, word_set
+from coldloop.claims.places import ANYWHERE, Place
+from coldloop.claims.scope import place_of
 from coldloop.claims.sentences import Sentence
 
 #: Too broad for the record to contradict a denial of them.
 _UNDENIABLE = ("failure", "incident", "breakdown", "swap", "operator", "full_cooling", *CONTROLLERS)
-_GUARD_ACTS = (
-    "changed",
-    "slowed",
-    "softened",
-    "forced",
-    "adjusted",
-    "modified",
-    "rejected",
-    "corrected",
-    "correct",
-    "took",
+_GUARD_ACTS = word_set(
+    "changed slowed slowing softened forced adjusted modified rejected refused corrected correct "
+    "took taken acted steering protecting altered touch touched change act"
 )
-_OWN_AFFAIRS = frozenset(
-    {
-        "controller",
-        "objective",
-        "rule",
-        "slew",
-        "policy",
-        "aim",
-        "conditions",
-        "loaded",
-        "needed",
-        "required",
-        "speed",
-        "measured",
-        "elevated",
-        "configured",
-    }
+#: Words of a cause that lies in how Coldloop works, or that a change of load implies.
+_HARMLESS = word_set(
+    "controller objective rule slew policy aim conditions loaded needed required speed measured "
+    "elevated configured arrived"
 )
-_GROUNDED = frozenset(
-    {
-        "number",
-        "move",
-        "side",
-        "event",
-        "gap",
-        "limit",
-        "guard",
-        "ask",
-        "baseline",
-        "maybe",
-        "not",
-        "rank",
-    }
-)
+#: Kinds of token that another check tests, or that put a clause beyond testing.
+_GROUNDED = word_set("number move side event gap limit guard ask baseline maybe not rank")
+_REASONS = ("because", "when", "after", "now that", "since")
 _MACHINES = ("pump", "fan", "valve", "tower", "exchanger", "motor", "compressor", "pipe")
 
 
 def check_event(sentence: Sentence, index: int, facts: Facts) -> str | None:
     token = sentence.tokens[index]
-    event: str = token.value or "guard"
-    if token.kind == "guard" and not _guard_acts(sentence, index):
+    if not _is_asserted(sentence, index):
         return None
-    # "To make up for a clogged filter" is a purpose, but it still says that one was clogged.
-    is_taken_as_read = (
-        event == "incident"
-        and token.text.endswith("ed")
-        and not sentence.near(index, "maybe", "if")
-    )
-    if not is_taken_as_read and (
-        binding.is_supposed(sentence, index) or sentence.at(index + 1).kind == "maybe"
-    ):
+    event = _what_failed(sentence, index) if token.value == "failure" else token.value or "guard"
+    if (flags := facts.happened(event)) is None:
         return None
-    if event == "failure":
-        event = _what_failed(sentence, index)
-    negated = binding.is_negated(sentence, index)
-    if (
-        not negated
-        and token.value in ("incident", "failure")
-        and facts.words.issuperset(token.text.split())
-    ):
-        return None
-    flags = facts.happened(event)
-    if flags is None:
-        return None
-    place = binding.place_of(sentence, index)
-    if place.inherited and (negated or event not in ("trip", "blind", "full_cooling")):
-        place = ANYWHERE
-    if sentence.at(index - 1).text == "the" and sentence.at(index + 2).kind != "place":
-        place = ANYWHERE
+    negated = mood.is_negated(sentence, index)
+    negated |= token.kind == "guard" and sentence.find(index, 1, "not") is not None
+    place = _place(sentence, index, is_local=not negated and event in ("trip", "blind"))
     there = (facts.names.rows(flags.astype(float), place) > 0).any(axis=1)
     if negated:
-        partial = sentence.near(index, "some", "then") or (
-            event == "guard" and sentence.near(index, "thing")
-        )
-        if event in _UNDENIABLE or partial or not there.any():
+        is_partial = sentence.near(index, "some", "then", *["thing"] * (event == "guard"))
+        if event in _UNDENIABLE or is_partial or not there.any():
             return None
         return f'"{sentence.quote(index)}" denies what the record shows'
     if there.any() if place.everywhere else there.all():
+        return None
+    if token.value in ("incident", "failure") and facts.words.issuperset(token.text.split()):
         return None
     if not facts.complete and not _is_reported(sentence, index):
         return None
@@ -105,60 +50,64 @@ def check_event(sentence: Sentence, index: int, facts: Facts) -> str | None:
 
 
 def check_cause(sentence: Sentence, index: int, facts: Facts) -> str | None:
-    """A cause must at least name something that a record can hold."""
-    known = (
-        "thing",
-        "place",
-        "event",
-        "move",
-        "number",
-        "limit",
-        "guard",
-        "ask",
-        "baseline",
-        "gap",
-    )
-    if not facts.complete or sentence.find(index, 1, *known) is not None:
+    """What follows "due to" must at least name something that a record can hold."""
+    if not facts.complete or sentence.find(index, 1, "thing", "place", *_GROUNDED) is not None:
         return None
-    clause = sentence.tokens[index].clause
-    words = {t.text for t in sentence.tokens[index:] if t.kind == "word" and t.clause == clause}
-    if not words or words & (facts.words | _OWN_AFFAIRS):
+    words = {token.text for token in sentence.rest_of_clause(index) if token.kind == "word"}
+    if not words or words & (facts.words | _HARMLESS):
         return None
     return f'the record does not show the cause in "{sentence.quote(index + 3)}"'
 
 
 def check_aside(sentence: Sentence, index: int, facts: Facts) -> str | None:
     """Sees "when its pump stopped": a happening given as a reason, in words that no record has."""
-    if not facts.complete or sentence.tokens[index].text not in (
-        "because",
-        "when",
-        "after",
-        "now that",
-        "since",
-    ):
+    if not facts.complete or sentence.tokens[index].text not in _REASONS:
         return None
-    clause = [t for t in sentence.tokens[index:] if t.clause == sentence.tokens[index].clause]
+    clause = sentence.rest_of_clause(index)
     if any(token.kind in _GROUNDED for token in clause):
         return None
     verbs = {token.text for token in clause if token.kind == "word" and token.text.endswith("ed")}
-    if verbs <= facts.words | _OWN_AFFAIRS:
+    if verbs <= facts.words | _HARMLESS:
         return None
     return f'the record does not show "{sentence.quote(index + len(clause) - 1)}"'
 
 
+def _is_asserted(sentence: Sentence, index: int) -> bool:
+    token = sentence.tokens[index]
+    if token.kind == "guard" and not _guard_acts(sentence, index):
+        return False
+    # "To make up for a clogged filter" is a purpose, but it still says that one was clogged.
+    if token.value == "incident" and token.text.endswith("ed"):
+        return sentence.near(index, "maybe", "if") is None
+    is_feared = sentence.beside(index, 1, "be").kind == "maybe"
+    return not (is_feared or mood.is_supposed(sentence, index))
+
+
+def _place(sentence: Sentence, index: int, is_local: bool) -> Place:
+    """Where an event is said to be. "Unaffected by the trip" does not put the trip there."""
+    place = place_of(sentence, index)
+    is_known = sentence.at(index - 1).text == "the" and sentence.at(index - 2).kind in (
+        "by",
+        "of",
+        "from",
+        "then",
+        "cause",
+    )
+    if (is_known and sentence.at(index + 2).kind != "place") or (place.inherited and not is_local):
+        return ANYWHERE
+    return place
+
+
 def _guard_acts(sentence: Sentence, index: int) -> bool:
     """Whether the guard is said to have changed something, in words that name no event."""
-    verb = sentence.beside(index, 1, "be", "to")
+    verb = sentence.beside(index, 1, "be", "to", "not", "go")
     if sentence.at(index - 2).kind == "by":
         verb = sentence.at(index - 3)
-    if sentence.find(index, 1, "not") is not None:
-        return False
     return verb.text in _GUARD_ACTS or (verb.kind == "move" and verb.value.sign != 0)
 
 
 def _what_failed(sentence: Sentence, index: int) -> str:
-    clause = sentence.tokens[index].clause
-    words = " ".join(token.text for token in sentence.tokens if token.clause == clause)
+    words = " ".join(sentence.clause_of(index))
     if any(word in words for word in ("sensor", "reading", "probe", "temperature")):
         return "blind"
     return "breakdown" if any(machine in words for machine in _MACHINES) else "failure"
@@ -166,11 +115,9 @@ def _what_failed(sentence: Sentence, index: int) -> str:
 
 def _is_reported(sentence: Sentence, index: int) -> bool:
     """Whether a controller says that it happened, and is not describing itself: "a leak test"."""
-    token = sentence.tokens[index]
-    if any(other.text in ("when", "where") for other in sentence.tokens):
+    if any(token.text in ("when", "where") for token in sentence.tokens):
         return False
-    return (
-        token.text.endswith("ed")
-        or sentence.near(index, "place", "be") is not None
-        or (sentence.at(index + 1).text == "detected")
+    is_past = (
+        sentence.tokens[index].text.endswith("ed") or sentence.at(index + 1).text == "detected"
     )
+    return is_past or sentence.near(index, "place", "be") is not None

@@ -16,6 +16,8 @@ DIMENSIONS = {
 SETPOINTS = ("supply", "dp", "valve", "tower")
 #: What temperatures are measured against.
 MARKS = ("target", "ceiling", "trip")
+#: In "limited the step to 1.5 K", a number this small is no level.
+LARGEST_STEP = 15
 
 
 class Unit(NamedTuple):
@@ -30,6 +32,10 @@ class Move(NamedTuple):
     form: str
     #: The quantities that the word implies by itself.
     implies: tuple[str, ...] = ()
+
+
+def word_set(words: str) -> frozenset[str]:
+    return frozenset(words.split())
 
 
 def _verbs(stems: str) -> str:
@@ -74,7 +80,7 @@ _THINGS = {
     ("branch",): "return returns return_water return_coolant blade_temperature trend trends",
     ("branch", "load", "valve"): "branch branches rack racks blade blades cabinets servers",
     ("supply",): "supply supplies supply_water supply_coolant coolant_supply water_supply inlet "
-    "feed feed_water",
+    "feed_water",
     ("supply", "branch", "tower"): "water coolant",
     ("dp",): "dp δp pressure pressures differential delta_p pump_head",
     ("valve",): "valve valves share shares flow_share opening",
@@ -107,34 +113,40 @@ _VAGUE = {
 _HEAT = ("branch", "supply", "tower", "wet_bulb")
 _MOVES = {
     Move(1, "act"): _verbs(
-        "raise increase lift boost bump hike elevate add step_up double triple quadruple"
+        "raise increase lift boost bump hike elevate add step_up double triple quadruple "
+        "augment amplify strengthen intensify enlarge expand inflate heighten max_out stiffen"
     )
     + "upped",
     Move(-1, "act"): _verbs(
-        "lower decrease reduce cut trim shave slash lessen remove back_off halve"
+        "lower decrease reduce cut trim shave slash lessen remove back_off halve "
+        "curtail scale_back dial_back pare_back cut_back roll_back pull_back depress knock_off"
     )
     + "reduction reductions",
     Move(1, "drift"): _verbs(
         "rise climb grow gain jump surge spike soar escalate pick_up swell rocket skyrocket "
-        "leap mount build_up"
+        "leap mount build_up ascend advance rebound balloon"
     )
-    + "rose risen leapt built_up grew grown up upward upwards uptick upturn positive",
+    + "rose risen leapt built_up grew grown up upward upwards uptick upturn upswing growth "
+    "northward positive",
     Move(-1, "drift"): _verbs("fall drop decline dip sink plunge plummet subside recede slide")
     + _verbs(
         "ease shrink tumble slip shed taper abate sag dwindle collapse slump diminish wane "
-        "tail_off ebb"
+        "tail_off ebb descend retreat lose dive nosedive fade slacken weaken come_off"
     )
-    + "fell fallen sank sunk slid shrank down downward downwards downtick downturn negative",
+    + "fell fallen sank sunk slid shrank down downward downwards downtick downturn downswing "
+    "negative",
     Move(1, "drift", _HEAT): "warming warmed warms heating heated heats warm_up heat_up "
     + _verbs("warm_up heat_up"),
     Move(-1, "drift", _HEAT): "cooling cooled cools chilled " + _verbs("cool_down cool_off"),
     Move(1, "act", ("valve",)): "opened opens open_up opened_up opening_up widened widening",
     Move(-1, "act", ("valve",)): "closed closes closing narrowed",
+    Move(-1, "act", ("dp",)): _verbs("relax"),
+    Move(1, "drift", ("fan", "pump")): "sped_up spun_up speeding_up",
     Move(1, "more"): "higher greater more wider",
     Move(-1, "more"): "less",
     Move(1, "more", _HEAT): "warmer hotter",
     Move(-1, "more", _HEAT): "cooler colder",
-    Move(0, "drift"): "unchanged unmoved no_change untouched flat",
+    Move(0, "drift"): "unchanged unaltered static unmoved no_change untouched flat",
     Move(0, "hold"): "steady stable constant " + _verbs("hold stay remain keep") + "held kept",
 }
 
@@ -158,7 +170,8 @@ _EVENTS = {
     "hand_back": "handed_back hand_back handback bms building_management",
     "alarm": "alarm alarms alarmed alert alerts warning warnings",
     "guard": _verbs("intervene clamp clip overrule curb restrain step_in")
-    + "intervention interventions overrode overridden override overrides held_back capped "
+    + "intervention interventions overriding overrode overridden override overrides held_back "
+    "capped "
     "limited slewed reined",
     "blind": "blind stale unreadable dropout dropouts dropped_out missing went_dark went_silent "
     "unknown stopped_reporting",
@@ -172,6 +185,8 @@ _EVENTS = {
     "swap": "swapped swap",
     "incident": _verbs("clog block seize jam burst rupture repair inspect foul flush refill")
     + _verbs("dispatch evacuate migrate retrain recalibrate upgrade cavitate isolate drain")
+    + _verbs("acknowledge page bleed scrap reschedule")
+    + "summer winter this_season all_time new_record came_online went_offline "
     + _verbs("burn_out obstruct explode sabotage unplug install decommission service clean")
     + "maintenance technician technicians engineer crew contractor vendor fire smoke flood "
     "outage blackout brownout power_cut power_loss power_failure generator breaker stuck "
@@ -199,15 +214,19 @@ _CUES = {
     "hedge": "about around roughly approximately approx nearly almost near ~ ≈ close_to circa",
     "maybe": "will would could should may might can shall must 'll so_that in_order in_case "
     + _verbs("expect predict forecast avoid prevent risk aim hope anticipate project protect")
-    + "likely ward_off head_off chance danger lest rather_than instead_of",
+    + "likely ward_off head_off chance danger lest rather_than instead_of in_place_of",
     "if": "if unless whenever until",
     "generally": "saves costs helps means needs uses lets allows gives improves takes makes "
     "requires carries removes trades",
     "ask": _verbs("ask request propose want call_for suggest recommend push_for wish")
-    + "proposal proposals sought tried tries desired demanded",
+    + "proposal proposals sought tried tries trying desired demanded",
     "sent": "sent send sends applied allowed commanded command delivered issued went_out granted "
     "permitted actual actually really let",
-    "chose": _verbs("decide continue start opt elect") + "chose chooses began begun begins",
+    "chose": _verbs("decide continue opt elect seem appear tend order instruct force manage")
+    + "chose chooses told able",
+    "start": _verbs("start") + "began begun begins beginning initially outset",
+    "finish": _verbs("end finish") + "finishes final finally",
+    "go": "did does do went goes go going came comes come made",
     "limit": "limit limits bound bounds floor cap threshold allowed_range permitted_range band",
     "max": "peak peaks peaked peaking max maximum high_of topped_out topping_out",
     "min": "min minimum low_of bottomed bottoming",
@@ -218,7 +237,7 @@ _CUES = {
     "some": "some several few one most many others other rest remaining elsewhere except apart "
     "another",
     "nth": "next second third among",
-    "range": _verbs("range span vary spread") + "between varied varies",
+    "range": _verbs("range span vary spread") + "between varied varies run_from runs_from ran_from",
     "then": "then later before after afterwards settling settled briefly eventually first "
     "initially midway "
     "recovered recovering at_one_point",

@@ -4,11 +4,12 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from coldloop.claims import binding
+from coldloop.claims import binding, mood
 from coldloop.claims.amounts import Amount
 from coldloop.claims.facts import Facts, Series
-from coldloop.claims.lexicon import CELSIUS, DIMENSIONS, MARKS, Unit
+from coldloop.claims.lexicon import CELSIUS, DIMENSIONS, LARGEST_STEP, MARKS, Unit
 from coldloop.claims.places import ANYWHERE, Place
+from coldloop.signals import ZERO_C_K
 from coldloop.site import Bools, Floats
 
 #: The units that a number without one may be in.
@@ -18,8 +19,6 @@ _USUAL = {
     "kPa": (Unit("kPa"),),
     "1": (Unit("1"), Unit("1", 0.01)),
 }
-#: In "limited the step to 1.5 K", a number this small is no level.
-_LARGEST_STEP = 15
 _MOST_RIVALS = 16
 _OF_A_CDU = ("branch", "supply", "load", "dp", "valve")
 _PRESENT = frozenset({"is", "are", "now", "still", "currently"})
@@ -49,7 +48,7 @@ def _unsaid(amount: Amount) -> tuple[str, ...]:
     sentence, place = amount.sentence, amount.place
     if not (place.cdus and not place.inherited) and not amount.side:
         return tuple(DIMENSIONS)
-    is_plain = sentence.beside(amount.index, -1, "be", "at").kind == "place"
+    is_plain = amount.lead == "at" and sentence.beside(amount.index, -1, "be", "at").kind == "place"
     earlier = sentence.previous.tokens if sentence.previous else []
     of_supply = any(token.kind == "thing" and "supply" in token.value for token in earlier)
     of_branches = (
@@ -98,10 +97,14 @@ def _candidates(
     after = sentence.beside(index, 1)
     is_gap = after.kind in ("side", "gap") or (after.kind == "move" and after.value.form == "more")
     is_gap = is_gap and sentence.beside(index + 1, 1).kind in ("thing", "number", "than", "limit")
-    if amount.lead != "by" or sentence.at(index - 2).kind != "move":
+    is_a_step = amount.number.unit == Unit("K") and amount.number.value < ZERO_C_K / 2
+    if (
+        not (is_a_step and quantity != "approach")
+        and sentence.beside(index, -1, "side").kind != "by"
+    ):
         for role in roles:
             yield view(role), quantity == "approach"
-        if _OVER_TIME.get(pool) in series and not amount.side:
+        if _OVER_TIME.get(pool) in series and not (amount.side or mood.moment_of(sentence, index)):
             yield view(_OVER_TIME[pool], ""), False
         if quantity == "load" and place == ANYWHERE and pool != "sum":
             for role in roles:
@@ -111,7 +114,7 @@ def _candidates(
         if not amount.side and _speaks_of_limits(amount):
             yield np.array([facts.bounds(quantity)]), False
     is_level = amount.lead in ("from", "to", "at") or bool(amount.side)
-    is_level = is_level and abs(amount.number.value) > _LARGEST_STEP
+    is_level = is_level and abs(amount.number.value) > LARGEST_STEP
     if is_gap or not is_level:
         yield from ((gap, True) for gap in _gaps(amount, quantity, series, place, pool, facts))
 
@@ -134,8 +137,8 @@ def _speaks_of_limits(amount: Amount) -> bool:
 def _roles(amount: Amount, series: Series, complete: bool) -> list[str]:
     """Which of a quantity's values the number may be: the new one, the old, the one asked for."""
     sentence, index = amount.sentence, amount.index
-    clause = {t.text for t in sentence.tokens if t.clause == sentence.tokens[index].clause}
-    voice = binding.voice_of(sentence, index)
+    clause = sentence.clause_of(index)
+    voice = mood.voice_of(sentence, index)
     over_time = ["low", "high", "low_pool", "high_pool"]
     if amount.lead == "from" and "move" in sentence.kinds and "range" not in sentence.kinds:
         return ["before", "measured_before", *over_time]
@@ -144,6 +147,15 @@ def _roles(amount: Amount, series: Series, complete: bool) -> list[str]:
         return ["asked"]
     if amount.side and "high" in series and clause & _THROUGHOUT:
         return ["high" if amount.side < 0 else "low"]
+    if (
+        "high" in series
+        and clause & _THROUGHOUT
+        and amount.lead == "at"
+        and "then" not in sentence.kinds
+    ):
+        return ["mean"]
+    if "high" in series and (moment := mood.moment_of(sentence, index)):
+        return [moment, "measured" if moment == "now" else "measured_before"]
     roles = ["now", *over_time, "mean"]
     is_new = amount.lead == "to" or (complete and amount.lead != "from" and clause & _PRESENT)
     if not is_new or "range" in sentence.kinds or clause & {"previous", "previously", "earlier"}:
@@ -169,7 +181,7 @@ def _gaps(
     def view(values: Floats, where: Place = place) -> Floats:
         return facts.view(quantity, values, where, pool)
 
-    levels = [series[r] for r in ("now", "measured", "high", "before", "mean") if r in series]
+    levels = [series[role] for role in _roles(amount, series, facts.complete) if role in series]
     others = [
         token.value
         for i, token in enumerate(sentence.tokens)
@@ -181,6 +193,7 @@ def _gaps(
         mark = facts.mark(other)
         if mark is not None and quantity != "branch":
             return
+        pool = pool or ("max" if other in ("trip", "ceiling") and place.cdus else "")
         for base in facts.series(other).values() if mark is None else [np.asarray(mark)]:
             for value in facts.names.rows(base, Place(place.cdus[:1]))[0, :_MOST_RIVALS]:
                 yield from (view(level) - value for level in levels)
@@ -195,7 +208,8 @@ def _gaps(
     for later, earlier in pairs:
         if later in series and earlier in series:
             yield view(series[later]) - view(series[earlier])
-    if sentence.kinds & {"gap", "limit", "side", "than", "range"}:
+    is_a_change = sentence.beside(index, -1, "side", "by").kind == "move"
+    if sentence.kinds & {"gap", "limit", "side", "than", "range"} and not is_a_change:
         bounds = facts.bounds(quantity) + (facts.objective.target_k,) * (quantity == "branch")
         for level in levels:
             yield from (view(level) - bound for bound in bounds)

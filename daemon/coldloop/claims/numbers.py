@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 
 import numpy as np
 
-from coldloop.claims import binding
+from coldloop.claims import mood
 from coldloop.claims.amounts import Amount, read_amount
 from coldloop.claims.facts import Facts
 from coldloop.claims.lexicon import DIMENSIONS, MARKS, SETPOINTS, Unit
@@ -30,7 +30,7 @@ def check_number(sentence: Sentence, index: int, facts: Facts, found: dict[int, 
         return None
     if (facts.complete and _is_among(_cited, amount, facts)) or _is_among(_derived, amount, facts):
         return None
-    if amount.side and binding.is_supposed(sentence, index) and _is_a_mark(amount, facts):
+    if amount.side and mood.is_supposed(sentence, index) and _is_a_mark(amount, facts):
         return None
     return f'the record does not have the number in "{sentence.quote(index)}"'
 
@@ -66,7 +66,7 @@ def _is_its_own_affair(amount: Amount) -> bool:
     sentence, index, unit = amount.sentence, amount.index, amount.number.unit
     if sentence.find(index, -1, "if") is not None:
         return True
-    if amount.side and (binding.is_supposed(sentence, index) or binding.is_a_rule(sentence)):
+    if amount.side and (mood.is_supposed(sentence, index) or mood.is_a_rule(sentence)):
         return True
     if unit is None:
         labelled = sentence.beside(index, -1, "be", "of", "break").kind in ("word", "tick", "edge")
@@ -112,7 +112,10 @@ def _counts(amount: Amount, facts: Facts) -> list[int]:
     site, sentence = facts.names.site, amount.sentence
     counts = [site.n_cdus, site.n_branches, *set(site.branch_counts.tolist())]
     flags = [facts.happened(token.value) for token in sentence.tokens if token.kind == "event"]
-    flags += [facts.happened("guard")] * ("guard" in sentence.kinds)
+    flags += [
+        facts.happened("blind"),
+        facts.happened("guard") if "guard" in sentence.kinds else None,
+    ]
     if "side" in sentence.kinds:
         flags += [facts.series("branch")["now"] > (facts.mark(name) or 0) for name in MARKS]
     if "move" in sentence.kinds:
@@ -133,6 +136,7 @@ def _counts(amount: Amount, facts: Facts) -> list[int]:
 def _ratios(amount: Amount, facts: Facts) -> Iterator[Floats]:
     """A percentage may be a relative change, or one power as a share of another."""
     named = [name for t in amount.sentence.tokens if t.kind == "thing" for name in t.value]
+    named += ["cooling"] * ("cooling" in amount.sentence.clause_of(amount.index))
     if "valve" in amount.quantities:
         return
     for quantity in dict.fromkeys(named):

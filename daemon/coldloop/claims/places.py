@@ -64,6 +64,8 @@ class Names:
             return self._place(_NOUNS[after], list(names) or [None]), start + 2
         if word in _NOUNS:
             first = start + 1 + (after == "number")
+            if word == "cdu" and self._is_a_stranger(words, start):
+                return None, start + 2
             if found := self._list(words, first, _NOUNS[word], many=word.endswith("s")):
                 # "Valve 40" and "racks 45" are more often values than names.
                 sure = word in ("cdu", "cdus", "branch", "cabinet", "rack")
@@ -73,6 +75,21 @@ class Names:
             (is_branch, name), end = unaided
             return self._place(is_branch, [name]), end
         return None
+
+    def _is_a_stranger(self, words: list[str], start: int) -> bool:
+        """Sees "CDU delta", where the names are words and this is none of them."""
+        name = words[start + 1] if start + 1 < len(words) else ""
+        is_a_word = name.isalpha() and name not in PHRASES and name not in self.starts
+        is_bare = start == 0 or PHRASES.get(words[start - 1], ("",))[0] in (
+            "of",
+            "at",
+            "to",
+            "end",
+            "break",
+        )
+        return (
+            is_a_word and is_bare and all(map(str.isalpha, self.site.cdus[:2])) and name[-1] != "s"
+        )
 
     def _place(self, is_branch: bool, names: list[str | None]) -> Place | None:
         known = tuple(name for name in names if name is not None)

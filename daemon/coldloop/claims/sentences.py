@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from coldloop.claims.lexicon import DIMENSIONS, MARKS, PHRASES, SETPOINTS
+from coldloop.claims.lexicon import DIMENSIONS, LARGEST_STEP, MARKS, PHRASES, SETPOINTS
 from coldloop.claims.places import Names, Place
 from coldloop.claims.words import NUMBER_WORDS, phrases, read_number, split
 
@@ -63,6 +63,12 @@ class Sentence:
             if (found := self.find(index, by, *kinds)) is not None:
                 return self.tokens[found]
         return None
+
+    def clause_of(self, index: int) -> set[str]:
+        return {token.text for token in self.tokens if token.clause == self.tokens[index].clause}
+
+    def rest_of_clause(self, index: int) -> list[Token]:
+        return [token for token in self.tokens[index:] if token.clause == self.tokens[index].clause]
 
     def quote(self, index: int) -> str:
         """The words around a token, to say in a doubt which claim is meant."""
@@ -179,8 +185,14 @@ def _settle(sentence: Sentence) -> None:
             token.kind, token.value = "thing", ("trip",)
         elif token.text == "opening" and sentence.beside(index, 1, "own", "place").kind == "thing":
             token.kind, token.value = PHRASES["opened"]
-        elif token.text in ("warm", "cool") and sentence.at(index - 2).kind in ("chose", "ask"):
+        elif token.text in ("warm", "cool") and sentence.at(index - 2).kind in (
+            "chose",
+            "start",
+            "ask",
+        ):
             token.kind, token.value = PHRASES[f"{token.text}s"]
+        elif token.text == "lost" and sentence.beside(index, 1).kind == "number":
+            token.kind, token.value = PHRASES["fell"]
         elif token.text in _REACHES and sentence.beside(index, 1, "own").value in _CEILINGS:
             token.kind, token.value = "side", 1
     clause = 0
@@ -244,7 +256,8 @@ def _is_the_trip_point(sentence: Sentence, index: int) -> bool:
     before, after = sentence.beside(index, -1, "own"), sentence.beside(index, 1, "at", "of", "be")
     return (
         before.kind in ("side", "number", "from", "to", "at")
-        or after.kind in ("number", "gap")
+        or after.kind == "gap"
+        or (after.kind == "number" and after.value.value > LARGEST_STEP)
         or (after.kind == "thing" and after.value[0] in MARKS)
     ) and not (before.kind == "number" and before.value.unit is None)
 
