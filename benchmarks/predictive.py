@@ -71,9 +71,8 @@ def speed() -> None:
             planned = controller.decide(seen).tower_k is not None
             costs_s.append(time.perf_counter() - started)
             assert planned
-        print(
-            f"{cdus} CDUs: median {np.median(costs_s) * 1e3:.0f} ms, most {max(costs_s) * 1e3:.0f} ms"
-        )
+        median_ms, most_ms = 1e3 * np.median(costs_s), 1e3 * max(costs_s)
+        print(f"{cdus} CDUs: median {median_ms:.0f} ms, longest {most_ms:.0f} ms")
 
 
 @app.command()

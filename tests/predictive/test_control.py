@@ -117,11 +117,13 @@ def test_cdus_of_any_shape_with_racks_of_very_different_power_are_learned():
     sizes = site.per_branch(np.array([0.05, 1.0, 8.0]))
 
     def meter(time_s, reading):
-        return replace(reading, branch_power_w=sizes * reading.branch_power_w)
+        late = (time_s < 60) * (site.cdu_of_branch == 2)
+        power_w = np.where(late, np.nan, sizes * reading.branch_power_w)
+        return replace(reading, branch_power_w=power_w)
 
     result = control(job(idle_w), 1, site, meter=meter)
     assert CEILING_K - 4 < result.branch_k.max() < CEILING_K + 0.3
-    assert not left_out(result).any()
+    assert not left_out(result)[4:].any()
     assert (np.diff(result.commands("valves")[-1, 1:5]) > 0).all()
 
 

@@ -3,6 +3,8 @@
 import coldloop
 from coldloop_plugins.predictive.controller import Predictive
 
+__all__ = ["Predictive"]
+
 
 @coldloop.hookimpl
 def coldloop_controllers() -> dict[str, coldloop.Factory]:

@@ -43,8 +43,7 @@ class Estimator:
         self._metered_w = np.zeros(site.n_branches)
         #: The CDUs whose predictions have been poor, and those that lack a reading now.
         self.lost, self.blind = np.zeros((2, site.n_cdus), bool)
-        self._take(seen)
-        self._first_sizes(seen)
+        self._unmet = np.ones(site.n_cdus, bool)
         self.restart(seen)
 
     @property
@@ -55,7 +54,8 @@ class Estimator:
     @property
     def power_w(self) -> Floats:
         """Each branch's last known power, bounded so that a wild meter does not boil the twin."""
-        return np.minimum(self._metered_w, 3 * DESIGN_W / self._site.per_branch(self._size))
+        most_w: Floats = 3 * DESIGN_W / self._site.per_branch(self._size)
+        return np.fmin(self._metered_w, most_w)
 
     @property
     def state(self) -> State:
@@ -64,6 +64,7 @@ class Estimator:
     def restart(self, seen: Observation) -> None:
         """Takes the plant to be at rest, and keeps all that was learned."""
         self._take(seen)
+        self._first_sizes(seen)
         plants = self._plants()
         self._twin = Twin(self._site, plants.parameters, (len(FACTORS) + 1,), resolution_s=15.0)
         self._twin.settle(plants.as_twin(self.held), plants.sized(self.power_w), self.wet_bulb_k)
@@ -72,6 +73,9 @@ class Estimator:
     def update(self, seen: Observation, dt_s: float) -> None:
         site, before_w = self._site, self.power_w
         self._take(seen)
+        if (self._unmet & ~self.blind).any():
+            self.restart(seen)
+            return
         plants = self._plants()
         self._twin.parameters = plants.parameters
         power_w = plants.sized((before_w + self.power_w) / 2)
@@ -138,7 +142,7 @@ class Estimator:
         self._water_k = float(np.clip(water_k, *_WATER_RANGE_K))
 
     def _first_sizes(self, seen: Observation) -> None:
-        """Sizes each CDU by its rise over the supply, where that is large enough to tell."""
+        """Sizes each CDU when it is first read, by its rise, if that is large enough to tell."""
         self._plants()
         site, plant = self._site, self.plant
         held = plant.as_twin(self.held)
@@ -149,8 +153,9 @@ class Estimator:
         expected_k = site.mean_by_cdu(
             plant.rise_k(plant.mixed(self._metered_w), held.dp_kpa, held.valves)
         )
-        telling = (rise_k > 1.0) & (expected_k > 0.02) & ~self.blind
-        size = np.divide(rise_k, expected_k, out=np.ones(site.n_cdus), where=telling)
+        telling = (rise_k > 1.0) & (expected_k > 0.02) & self._unmet & ~self.blind
+        size = np.divide(rise_k, expected_k, out=self._size.copy(), where=telling)
+        self._unmet = self._unmet & self.blind
         self._size = np.clip(size, *_SIZE_RANGE)
 
     def _score(self, missed_k: Floats, dt_s: float) -> None:

@@ -91,12 +91,14 @@ class Plant:
     def mixed(self, power_w: Floats) -> Floats:
         """The heat that each branch's water takes up."""
         mean_w = self.site.per_branch(self.site.mean_by_cdu(power_w))
-        return power_w + self.parameters.shared_heat * (mean_w - power_w)
+        heat_w: Floats = power_w + self.parameters.shared_heat * (mean_w - power_w)
+        return heat_w
 
     def rise_k(self, heat_w: Floats, twin_kpa: Floats, shares: Floats) -> Floats:
         """How far above the supply each branch settles."""
         flow = self.parameters.flow_kg_per_s_kpa * WATER_J_PER_KG_K * self.site.per_branch(twin_kpa)
-        return CABINETS_PER_CDU * self.sized(heat_w) / (flow * shares)
+        rise_k: Floats = CABINETS_PER_CDU * self.sized(heat_w) / (flow * shares)
+        return rise_k
 
     def pumps_w(self, dp_kpa: Floats) -> Floats:
         """Each CDU's pump, with its share of the central ones."""
