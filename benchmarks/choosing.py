@@ -20,23 +20,20 @@ IMAGES = Path(__file__).parent.parent / "docs" / "images"
 POINTS, PLOT = IMAGES / "choosing.json", IMAGES / "choosing.png"
 FIXED = "fixed"
 SWEEP_K = (-1.5, 0.0, 1.5)
-#: Found by search on this very workload: the tower's cap under the ceiling, and the tuning.
-HINDSIGHT_K = 14.7
-HINDSIGHT = ("margin_k=0", "lookahead_s=60", "approach_k=[3,15]")
+#: Found by trials on this very workload, for the least power within 0.3 K of the ceiling.
+HINDSIGHT = ("reserve_k=10.65", "margin_k=0", "lookahead_s=60", "approach_k=[3,15]")
+#: Each label's controller and settings.
+ENTRANTS = {
+    "baseline": ("baseline", []),
+    "baseline, tuned with hindsight": (
+        "baseline",
+        [f"controllers.baseline.{h}" for h in HINDSIGHT],
+    ),
+    "ppo": ("ppo", []),
+    "predictive": ("predictive", []),
+}
 
 Points = dict[str, list[dict[str, float]]]
-
-
-def entrants(ceiling_k: float) -> dict[str, tuple[str, list[str]]]:
-    """Each label's controller and settings."""
-    capped = [f"controllers.baseline.{each}" for each in HINDSIGHT]
-    capped.append(f"limits.tower_k=[293.15,{ceiling_k - HINDSIGHT_K}]")
-    return {
-        "baseline": ("baseline", []),
-        "baseline, tuned with hindsight": ("baseline", capped),
-        "ppo": ("ppo", []),
-        "predictive": ("predictive", []),
-    }
 
 
 def measure(controller: str, workload: Path, sets: list[str], offset_k: float) -> dict[str, float]:
@@ -78,12 +75,11 @@ def main(workload: Path, labels: Annotated[list[str] | None, typer.Argument()] =
     if not labels:
         points[FIXED] = [measure(FIXED, workload, [], 0.0)]
     peak_k = points[FIXED][0]["peak_k"]
-    for label in labels or entrants(peak_k):
-        points[label] = []
+    for label in labels or ENTRANTS:
+        (controller, sets), points[label] = ENTRANTS[label], []
         for offset_k in SWEEP_K:
-            controller, sets = entrants(peak_k + offset_k)[label]
-            sets = [*sets, *under(peak_k + offset_k)]
-            points[label].append(measure(controller, workload, sets, offset_k))
+            all_sets = [*sets, *under(peak_k + offset_k)]
+            points[label].append(measure(controller, workload, all_sets, offset_k))
         POINTS.write_text(json.dumps(points, indent=1) + "\n")
     tabulate(points)
     draw(points)
