@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 KINDS = ("number", "cdu", "direction", "event")
-SETS = ("development", "second", "third", "fourth")
+SETS = ("development", "second", "third", "fourth", "reported")
 _PAIR = re.compile(r"\{([^{|}]*)\|([^{|}]*)\}")
 
 

@@ -75,9 +75,10 @@ def test_a_broken_server_gives_the_built_in_explanation_and_the_cause(ask, fake_
         f"{TRUE} See https://example.invalid/.",
         f'=HYPERLINK("x") {TRUE}',
         f"{TRUE} " * 400,
+        f"{TRUE} " * 5,
         "CDU 2 is at 6\u200b35.3 °C.",
     ],
-    ids=range(8),
+    ids=range(9),
 )
 def test_a_reply_that_is_no_plain_account_is_not_shown(ask, fake_server, reply):
     fake_server.will(says(reply))

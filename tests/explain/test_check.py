@@ -13,7 +13,6 @@ from coldloop.claims.lexicon import PHRASES, UNITS
 from coldloop.claims.words import read_number, split
 from coldloop.narration.sheet import sheet
 
-
 SCENES = scenes.load()
 FACTS = {name: Summary(records).facts() for name, records in SCENES.items()}
 

@@ -19,6 +19,7 @@ _STEADY_K, _STEADY_SHARE = 0.5, 0.03
 #: A trend is steady if it would take longer than this to leave that band.
 _TREND_S = 180.0
 _ROUNDING = 1e-9
+_GEAR = ("system", "plant", "loop", "capacity", "strategy", "effort")
 
 
 def check_move(sentence: Sentence, index: int, facts: Facts, found: dict[int, str]) -> str | None:
@@ -63,6 +64,11 @@ def _is_asserted(sentence: Sentence, index: int, facts: Facts) -> bool:
     if sentence.at(index + 1).kind == "to" and sentence.at(index + 2).kind == "place":
         return move.form != "drift"  # "The heaviest load falls to CDU 1."
     if token.text in ("cooling", "heating"):
+        if (
+            sentence.at(index - 1).text in ("the", "a", "its")
+            or sentence.at(index + 1).text in _GEAR
+        ):
+            return False
         follows = before.kind in ("be", "place", "not", "all", "chose", "start", "go") or (
             before.kind in ("and", "break", "but", "thing", "number") and after.kind != "word"
         )

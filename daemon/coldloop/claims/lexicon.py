@@ -239,7 +239,7 @@ _CUES = {
     "nth": "next second third among",
     "range": _verbs("range span vary spread") + "between varied varies run_from runs_from ran_from",
     "then": "then later before after afterwards settling settled briefly eventually first "
-    "initially midway "
+    "midway "
     "recovered recovering at_one_point",
     "gap": "margin headroom gap difference error deviation offset spread to_spare away step "
     "change changes steps moves excess",

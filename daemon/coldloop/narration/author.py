@@ -37,7 +37,7 @@ _SYSTEM = (
     "You explain the liquid cooling of a data centre to its operators. Each CDU (coolant "
     "distribution unit) feeds several branches. Colder supply water, more pressure and a colder "
     "tower cool the branches, and cost fan and pump power. A guard may change what the controller "
-    "asks for. Use only the record that you are given. Copy each number with its unit, and name "
+    "asks for. Use only the facts that you are given. Copy each number with its unit, and name "
     "its CDU and its quantity in the same sentence. Add no cause, event or history of your own. "
     "Write plain English sentences, with no lists, headings or markup."
 )
@@ -59,7 +59,10 @@ async def write(
     record = sheet(summary, length.cdus)
     opening: list[Message] = [
         {"role": "system", "content": _SYSTEM},
-        {"role": "user", "content": f"{record}\n\nExplain this record in {length.request}."},
+        {
+            "role": "user",
+            "content": f"{record}\n\nTell the operator what happened, in {length.request}.",
+        },
     ]
     model = client.settings.model
     ticks = [summary.first.tick, summary.last.tick]
@@ -89,7 +92,7 @@ async def write(
                 text, True, f"Written by {plain(model)}, and checked against the record."
             )
             break
-        complaint = f"That was refused: {'; '.join(doubts)}. Write it again from the record alone."
+        complaint = f"That was refused: {'; '.join(doubts)}. Write it again from the facts alone."
         said = {"role": "assistant", "content": text[:MAX_CHARACTERS]}
         messages = [*opening, said, {"role": "user", "content": complaint}]
     if result is None:

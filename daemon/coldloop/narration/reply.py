@@ -8,6 +8,8 @@ from coldloop.claims.facts import Facts
 from coldloop.claims.sentences import read
 from coldloop.text import cell, plain
 
+#: A small model often goes round in circles, which shows as runs of this many words recurring.
+_RUN = 10
 _THOUGHTS = re.compile(r"<think>.*?(?:</think>|\Z)", re.DOTALL)
 _DECORATION = re.compile(r"^[ \t]*(?:[-+•>]|#+|\d\d?[.)])[ \t]+|[*`]+|__", re.MULTILINE)
 _MARKUP = re.compile(r"<[a-z/!?]|\]\(|\[/|://|www\.|(?<![\w)])[=@][a-z]|\{[{%\"]", re.IGNORECASE)
@@ -33,8 +35,10 @@ def doubts_about(text: str, facts: Facts) -> list[str]:
         return ["it holds markup, a link or a formula"]
     if doubts := check(text, facts):
         return list(doubts)
-    if not any(
-        sentence.kinds & {*CLAIMS, "thing", "baseline"} for sentence in read(text, facts.names)
-    ):
-        return ["it says nothing about the plant"]
+    words = text.split()
+    runs = [tuple(words[start : start + _RUN]) for start in range(len(words) - _RUN)]
+    if len(set(runs)) < 0.7 * len(runs):
+        return ["it repeats itself"]
+    if not any(sentence.kinds & {*CLAIMS, "baseline"} for sentence in read(text, facts.names)):
+        return ["it says nothing that can be checked"]
     return []
