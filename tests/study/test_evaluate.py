@@ -12,6 +12,24 @@ from coldloop.study.report import render
 from coldloop.study.table import print_study
 from tests.support import coldloop, exported, free_port
 
+# Every Python process notes, and is refused, any attempt to reach beyond loopback.
+LOOPBACK_ONLY = """
+import os, sys
+
+def watch(event, arguments):
+    if event == "socket.getaddrinfo":
+        host = arguments[0]
+    elif event in ("socket.connect", "socket.sendto") and isinstance(arguments[1], tuple):
+        host = arguments[1][0]
+    else:
+        return
+    with open(os.path.join(os.path.dirname(__file__), "contacted"), "a") as file:
+        print(host, file=file)
+    if host not in (None, "localhost", "127.0.0.1", "::1"):
+        raise OSError("not on loopback")
+
+sys.addaudithook(watch)
+"""
 SHORT = ("--duration", "20m", "--warmup", "5m")
 
 
@@ -71,7 +89,7 @@ def test_the_bound_brings_fixed_with_it_and_beats_it_at_no_higher_peak(study):
 def test_a_narrow_terminal_gets_more_tables_and_every_figure_whole(study):
     console = Console(file=io.StringIO(), width=80, force_terminal=True, color_system=None)
     print_study(study, console)
-    printed = console.file.getvalue()
+    printed = console.file.getvalue().partition("Warning:")[0]
     assert max(map(len, printed.splitlines())) <= 80
     for result in study.columns:
         spread = result.deviation("weighted_reward")
@@ -108,10 +126,14 @@ def test_a_hybrid_that_had_no_advice_says_so(config):
     assert "no advice" in study.warnings[0]
 
 
-def test_ray_gives_the_very_results_of_the_local_cores(config, tmp_path):
+def test_a_local_ray_gives_the_same_results_and_stays_on_loopback(config, tmp_path, monkeypatch):
     line = (config, *SHORT, "--set", "loop.period_s=30")
     local = rows(*line, "--controller", "baseline", "--controller", "fixed", "--out", "rows.json")
+    (tmp_path / "sitecustomize.py").write_text(LOOPBACK_ONLY)
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
     assert rows(*line, "--controller", "baseline", "fixed", "--ray", "local") == local
+    contacted = set((tmp_path / "contacted").read_text().split())
+    assert contacted <= {"None", "localhost", "127.0.0.1", "::1"}
     assert json.loads((tmp_path / "rows.json").read_text()) == list(local.values())
     assert local["fixed"]["step_s"] == 30
 

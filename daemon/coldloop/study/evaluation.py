@@ -5,10 +5,11 @@ from dataclasses import replace
 
 from coldloop.config.settings import Settings
 from coldloop.errors import InputError
+from coldloop.study.cluster import ray_cluster
 from coldloop.study.episode import Job, Outcome
 from coldloop.study.plan import Plan, lay_out
 from coldloop.study.results import BOUND, YARDSTICK, Result, Study
-from coldloop.study.runners import local_cores, ray_cluster
+from coldloop.study.runners import local_cores
 
 MAX_CONTROLLERS = 64
 _PEAK_TOLERANCE_K = 0.05

@@ -70,7 +70,7 @@ class Result:
     def warnings(self) -> list[str]:
         name, found = self.label, []
         fault = next((o["fault"] for o in reversed(self.outcomes) if o["fault"]), "")
-        cause = f" Its last fault: {plain(fault, 300)}" if fault else ""
+        cause = f" When last asked, it {plain(fault, 300)}." if fault else ""
         if self.mostly_fallback:
             found.append(
                 f"{name}'s result came mostly from fallback: the baseline acted in its place "

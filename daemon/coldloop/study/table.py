@@ -82,7 +82,7 @@ def print_study(study: Study, console: Console) -> None:
         for part in _fitted(sheet, console.width if console.is_terminal else math.inf):
             console.print(_table(part), crop=False)
     for warning in study.warnings:
-        console.print(Text(f"Warning: {plain(warning)}", style="bold yellow"))
+        console.print(Text(f"Warning: {plain(warning)}", style="bold yellow"), soft_wrap=True)
 
 
 def _fitted(sheet: Sheet, width: float) -> list[Sheet]:
