@@ -23,7 +23,7 @@ class Client(aiomqtt.Client):
 
     def put(self, topic: str, payload: str, retain: bool) -> None:
         """Like `publish` at QoS 0, without waiting for the write, which costs more than it."""
-        self._client.publish(topic, payload.encode(errors="replace"), retain=retain)
+        self._client.publish(topic, payload, retain=retain)
 
     def hang_up(self) -> None:
         """aiomqtt leaves the socket open when a broker accepts it and then says nothing."""

@@ -8,6 +8,7 @@ from coldloop.control.record import TickRecord
 from coldloop.plants.base import Link
 from coldloop.plants.mqtt.connection import Message
 from coldloop.plants.mqtt.pointmap import PointMap
+from coldloop.text import plain
 
 #: A code's place here is its bit in `<prefix>/alarm`. A BMS is programmed to it: only append.
 ALARMS = {
@@ -61,7 +62,7 @@ class Reporter:
             self._codes = codes
             messages += [Message(topic(f"alarm/{c}"), str(int(c in codes)), True) for c in flipped]
             messages.append(Message(topic("alarm"), str(bits), retain=True))
-            messages.append(Message(topic("explanation"), self._link.explain(record)))
+            messages.append(Message(topic("explanation"), plain(self._link.explain(record))))
         if changed or now_s - self._status_s >= _STATUS_EVERY_S:
             self._status_s = now_s
             status = {"version": 1, "state": "online", "mode": self._points.plant.mode}
