@@ -1,0 +1,36 @@
+import numpy as np
+
+from tests.running import simulate
+
+COARSE = "loop.period_s=15"
+HOURS = 3600
+
+
+def temperatures(records):
+    return np.array([record.reading.branch_temperature_k for record in records[120:]])
+
+
+def test_it_tracks_the_target_better_than_fixed_setpoints_without_the_guard():
+    mild = ["workload.scale=0.5", "workload.wet_bulb_offset_k=-5"]
+    fixed, ours = (simulate(name, 3 * HOURS, COARSE, *mild) for name in ("fixed", "baseline"))
+    error_k = [np.abs(temperatures(run) - 303.15).mean() for run in (fixed, ours)]
+    assert error_k[1] < 0.75 * error_k[0]
+    assert not any(record.interventions or record.fallback for record in ours)
+
+
+def test_it_saves_power_under_the_ceiling():
+    aim = ['objective.kind="energy"', "objective.ceiling_k=320.15"]
+    fixed, ours = (simulate(name, 4 * HOURS, COARSE, *aim) for name in ("fixed", "baseline"))
+    power_w = [
+        sum(r.reading.fan_power_w + r.reading.pump_power_w for r in run) for run in (fixed, ours)
+    ]
+    assert power_w[1] < 0.95 * power_w[0]
+    assert temperatures(ours).max() < 320.15
+
+
+def test_valves_follow_load():
+    records = simulate("baseline", 2 * HOURS, COARSE)
+    site = records[0].rules.site
+    load = np.array([site.shares(record.reading.branch_power_w) for record in records])
+    valves = np.array([record.command.valves for record in records])
+    assert np.corrcoef(load.ravel(), valves.ravel())[0, 1] > 0.8
