@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from coldloop.claims import binding, mood
-from coldloop.claims.lexicon import CELSIUS, MARKS, Unit
+from coldloop.claims.lexicon import CELSIUS, LARGEST_STEP, MARKS, Unit
 from coldloop.claims.places import ANYWHERE, Place
 from coldloop.claims.scope import place_of
 from coldloop.claims.sentences import Sentence
@@ -110,7 +110,11 @@ def _quantities(sentence: Sentence, index: int, dimension: str | None) -> tuple[
             return ()
         return binding.of_dimension(binding.meaning(sentence, noun), dimension)
 
-    if following := named(_noun_after(sentence, index, dimension)):
+    following = named(_noun_after(sentence, index, dimension))
+    is_a_margin = sentence.tokens[index].value.value <= LARGEST_STEP and set(following) <= set(
+        MARKS
+    )
+    if following and not is_a_margin:
         return following
     if sentence.at(index - 1).text == "plus" and sentence.at(index - 2).value == ("wet_bulb",):
         return ("approach",)

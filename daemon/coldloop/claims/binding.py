@@ -52,7 +52,7 @@ def meaning(sentence: Sentence, noun: int) -> tuple[str, ...]:
     place = sentence.near(noun, "place")
     if quantities == ("valve", "dp") and place is not None and place.value.branches:
         return ("valve",)
-    if quantities == ("supply", "branch", "tower") and place is not None:
+    if quantities == ("supply", "branch", "tower") and "place" in sentence.kinds:
         quantities = quantities[:2]
     if len(quantities) == 1 or (earlier := subject_of(sentence, noun)) is None:
         return quantities

@@ -32,7 +32,8 @@ def check_side(sentence: Sentence, index: int, facts: Facts) -> str | None:
         return None
     negated = mood.is_negated(sentence, index)
     sign = -sign if negated else sign
-    pool, roles = binding.pool_of(sentence, index), ["now", "high", "low"]
+    pool = binding.pool_of(sentence, index - (sentence.at(index - 1).kind == "number"))
+    roles = ["now", "high", "low"]
     roles = [moment] if "high" in series and (moment := mood.moment_of(sentence, index)) else roles
     place = ANYWHERE if pool == "mean" and place.branches else place
     whole = negated or sentence.near(index, "all")
@@ -77,8 +78,8 @@ def check_rank(sentence: Sentence, index: int, facts: Facts) -> str | None:
     if qualified or sentence.at(index + 1).text == "there" or mood.is_supposed(sentence, index):
         return None
     noun = index + 1 if sentence.at(index + 1).kind == "thing" else None
-    if noun is None and not implied:
-        noun = binding.subject_of(sentence, index)
+    if noun is None:
+        noun = binding.subject_of(sentence, index, DIMENSIONS[implied[0]] if implied else None)
     named = () if noun is None else sentence.tokens[noun].value
     quantities = implied if set(implied) <= set(named) and implied else named or implied
     ranked = _ranked(sentence, index)

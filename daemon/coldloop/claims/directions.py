@@ -61,9 +61,12 @@ def _is_asserted(sentence: Sentence, index: int, facts: Facts) -> bool:
         return "place" in sentence.kinds
     if sentence.beside(index, -1, "be").kind == "gap" and move.form == "act":
         return False  # "The step was cut" says nothing of its direction.
+    particle = sentence.find(index, 1, "move", "to", "number", "by")
+    if particle is not None and sentence.tokens[particle].text in ("up", "down"):
+        return False  # In "eased up", the second word has the direction.
     if sentence.at(index + 1).kind == "to" and sentence.at(index + 2).kind == "place":
         return move.form != "drift"  # "The heaviest load falls to CDU 1."
-    if token.text in ("cooling", "heating"):
+    if token.text in ("cooling", "heating") and sentence.at(index + 1).text != "trend":
         if (
             sentence.at(index - 1).text in ("the", "a", "its")
             or sentence.at(index + 1).text in _GEAR
@@ -132,7 +135,8 @@ def _quantities(sentence: Sentence, index: int, found: dict[int, str]) -> tuple[
         is_set = not set(sentence.at(noun).value).isdisjoint((*SETPOINTS, "approach"))
         if is_an_effect and not numbered and not is_set:
             return ()
-    if noun is None and not numbered and sentence.at(index + 2).text in ("in", "of"):
+    has_subject = sentence.find(index, -1, "place") is not None or "it" in sentence.clause_of(index)
+    if noun is None and not numbered and not has_subject:
         noun = sentence.find(index, 1, "thing")  # "An upward drift in the temperature."
     if noun is None:
         is_of_a_place = move.implies and sentence.beside(index, -1, "be").kind == "place"
@@ -220,7 +224,8 @@ def _spans(sentence: Sentence, index: int, series: Series) -> Iterator[tuple[str
         yield "asked", "before"
     if voice != "ask" or "asked" not in series:
         yield "now", "before"
-    if voice and move.form == "act" and sentence.near(index, "guard"):
+    is_passive = sentence.at(index - 1).kind == "be" and sentence.find(index, -1, "ask") is not None
+    if voice and move.form == "act" and (is_passive or sentence.near(index, "guard")):
         yield "now", "asked"
     if move.form == "more" or "baseline" in sentence.kinds:
         yield "now", "baseline"

@@ -10,7 +10,8 @@ from coldloop.claims.sentences import Sentence
 #: Too broad for the record to contradict a denial of them.
 _UNDENIABLE = ("failure", "incident", "breakdown", "swap", "operator", "full_cooling", *CONTROLLERS)
 _GUARD_ACTS = word_set(
-    "changed slowed slowing softened forced adjusted modified rejected refused corrected correct "
+    "changed changes limiting slowed slowing softened forced adjusted modified rejected "
+    "refused corrected correct "
     "took taken acted steering protecting altered touch touched change act"
 )
 #: Words of a cause that lies in how Coldloop works, or that a change of load implies.
@@ -103,7 +104,11 @@ def _guard_acts(sentence: Sentence, index: int) -> bool:
     verb = sentence.beside(index, 1, "be", "to", "not", "go")
     if sentence.at(index - 2).kind == "by":
         verb = sentence.at(index - 3)
-    return verb.text in _GUARD_ACTS or (verb.kind == "move" and verb.value.sign != 0)
+    return (
+        verb.text in _GUARD_ACTS
+        or verb.kind == "takeover"
+        or (verb.kind == "move" and verb.value.sign != 0)
+    )
 
 
 def _what_failed(sentence: Sentence, index: int) -> str:

@@ -124,7 +124,7 @@ _MOVES = {
     + "reduction reductions",
     Move(1, "drift"): _verbs(
         "rise climb grow gain jump surge spike soar escalate pick_up swell rocket skyrocket "
-        "leap mount build_up ascend advance rebound balloon"
+        "leap mount build build_up ascend advance rebound balloon"
     )
     + "rose risen leapt built_up grew grown up upward upwards uptick upturn upswing growth "
     "northward positive",
@@ -164,8 +164,7 @@ _EVENTS = {
     "overtemperature emergency",
     "leak": "leak leaks leaked leaking leakage spill",
     "fallback": "fallback fallbacks fall_back falls_back fell_back_to_the_baseline fallen_back "
-    "fell_back_to_baseline stood_in standing_in stands_in failover failed_over "
-    + " ".join(f"baseline_{v}" for v in ("took", "takes", "has_taken", "stepped_in", "covered")),
+    "fell_back_to_baseline stood_in standing_in stands_in failover failed_over",
     "pause": "pause paused pauses suspended",
     "hand_back": "handed_back hand_back handback bms building_management",
     "alarm": "alarm alarms alarmed alert alerts warning warnings",
@@ -183,12 +182,13 @@ _EVENTS = {
     "operator": "an_operator operator_has operator_had someone somebody",
     "full_cooling": "full_cooling max_cooling maximum_cooling",
     "swap": "swapped swap",
-    "incident": _verbs("clog block seize jam burst rupture repair inspect foul flush refill")
+    "incident": _verbs("clog block seize_up jam rupture repair inspect foul flush refill")
     + _verbs("dispatch evacuate migrate retrain recalibrate upgrade cavitate isolate drain")
     + _verbs("acknowledge page bleed scrap reschedule")
     + "summer winter this_season all_time new_record came_online went_offline "
     + _verbs("burn_out obstruct explode sabotage unplug install decommission service clean")
-    + "maintenance technician technicians engineer crew contractor vendor fire smoke flood "
+    + "pump_seized pipe_burst ice work_order maintenance technician technicians engineer crew "
+    "contractor vendor fire smoke flood "
     "outage blackout brownout power_cut power_loss power_failure generator breaker stuck "
     "blockage filter strainer cavitation corrosion vibration firmware storm thunderstorm rain "
     "heatwave heat_wave chiller chillers shutdown shut_down shut_off switched_off powered_off "
@@ -205,7 +205,7 @@ _CUES = {
     "of": "of on in for across",
     "the": "the a an this that these those own both also still now just only already currently "
     "again all_the_way slightly gently further slowly quickly sharply steadily fast back little "
-    "bit well very far much flat_out comfortably safely marginally small slight modest its_way",
+    "bit well very far much flat_out comfortably safely marginally small slight modest its_way way",
     "own": "its their whose 's",
     "it": "it they there them which same",
     "be": "is are was were be been being has have had reads read sits sat stands stood runs ran "
@@ -247,6 +247,7 @@ _CUES = {
     "in_short in_summary",
     "baseline": "baseline",
     "guard": "guard safety_layer",
+    "takeover": "took_over taken_over takes_over took_control taken_control takes_control",
     "cause": "due_to caused_by owing_to thanks_to triggered_by because_of result_of following "
     "prompted_by blamed_on attributed_to traced_to",
     "tick": "tick ticks",

@@ -7,8 +7,9 @@ import numpy as np
 from coldloop.claims import binding, mood
 from coldloop.claims.amounts import Amount
 from coldloop.claims.facts import Facts, Series
-from coldloop.claims.lexicon import CELSIUS, DIMENSIONS, LARGEST_STEP, MARKS, Unit
+from coldloop.claims.lexicon import CELSIUS, DIMENSIONS, LARGEST_STEP, MARKS, SETPOINTS, Unit
 from coldloop.claims.places import ANYWHERE, Place
+from coldloop.claims.sentences import BREAKS
 from coldloop.signals import ZERO_C_K
 from coldloop.site import Bools, Floats
 
@@ -46,9 +47,13 @@ def measured(amount: Amount, facts: Facts) -> str | None:
 def _unsaid(amount: Amount) -> tuple[str, ...]:
     """What a number may measure when no noun says. "CDU 1 is at 30 °C" is about its branches."""
     sentence, place = amount.sentence, amount.place
+    if sentence.near(amount.index, "ask", "sent") and not amount.side:
+        return (*SETPOINTS[: 3 if place.cdus and not place.inherited else None], "load")
     if not (place.cdus and not place.inherited) and not amount.side:
         return tuple(DIMENSIONS)
-    is_plain = amount.lead == "at" and sentence.beside(amount.index, -1, "be", "at").kind == "place"
+    subject = sentence.step(amount.index, -1, "be", "at")
+    is_plain = amount.lead == "at" and sentence.at(subject).kind == "place"
+    is_plain &= sentence.at(subject - 1).kind in ("edge", *BREAKS)
     earlier = sentence.previous.tokens if sentence.previous else []
     of_supply = any(token.kind == "thing" and "supply" in token.value for token in earlier)
     of_branches = (
@@ -209,7 +214,10 @@ def _gaps(
         if later in series and earlier in series:
             yield view(series[later]) - view(series[earlier])
     is_a_change = sentence.beside(index, -1, "side", "by").kind == "move"
-    if sentence.kinds & {"gap", "limit", "side", "than", "range"} and not is_a_change:
+    is_a_margin = quantity == "branch" and amount.lead != "by" and not sentence.near(index, "move")
+    if (
+        is_a_margin or sentence.kinds & {"gap", "limit", "side", "than", "range"}
+    ) and not is_a_change:
         bounds = facts.bounds(quantity) + (facts.objective.target_k,) * (quantity == "branch")
         for level in levels:
             yield from (view(level) - bound for bound in bounds)

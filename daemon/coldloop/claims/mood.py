@@ -49,6 +49,8 @@ def voice_of(sentence: Sentence, index: int) -> str:
         return "ask"
     if sentence.at(index - 1).text in ("rather than", "instead of", "not", "in place of"):
         return "either"
+    if any(token.text == "would" for token in sentence.tokens[:index]):
+        return "either"
     if cue := sentence.near(index, "ask", "sent"):
         later = sentence.find(index, 1, "ask", "number")
         is_both = cue.kind == "sent" and later is not None and sentence.tokens[later].kind == "ask"

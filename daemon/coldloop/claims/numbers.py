@@ -114,6 +114,7 @@ def _counts(amount: Amount, facts: Facts) -> list[int]:
     flags = [facts.happened(token.value) for token in sentence.tokens if token.kind == "event"]
     flags += [
         facts.happened("blind"),
+        facts.happened("trip"),
         facts.happened("guard") if "guard" in sentence.kinds else None,
     ]
     if "side" in sentence.kinds:

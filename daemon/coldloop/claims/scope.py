@@ -21,6 +21,12 @@ def place_of(sentence: Sentence, index: int) -> Place:
     found = _nearest(sentence, index, -1, far=True)
     if found is None:
         found = sentence.find(index, 1, "place", "and", "but", far=True)
+        if (
+            found is not None
+            and sentence.at(found + 1).kind == "own"
+            and sentence.at(found + 2).kind == "thing"
+        ):
+            found = None
     if found is None or sentence.tokens[found].kind in BREAKS:
         return _carried_over(sentence)
     place = _scope(sentence, found)

@@ -191,6 +191,10 @@ def _settle(sentence: Sentence) -> None:
             "ask",
         ):
             token.kind, token.value = PHRASES[f"{token.text}s"]
+        elif (
+            token.kind == "baseline" and sentence.beside(index, 1, "then", "be").kind == "takeover"
+        ):
+            token.kind, token.value = PHRASES["fallback"]
         elif token.text == "lost" and sentence.beside(index, 1).kind == "number":
             token.kind, token.value = PHRASES["fell"]
         elif token.text in _REACHES and sentence.beside(index, 1, "own").value in _CEILINGS:
@@ -210,7 +214,14 @@ def _merge_lists(sentence: Sentence) -> None:
         first, link, second = (sentence.at(index + n) for n in range(3))
         if first.kind != "place" or second.kind != "place":
             continue
-        if link.text not in ("and", "&", "or") and not (link.text == "," and merged == index + 2):
+        if link.text in ("to", "through") and sentence.at(index - 1).kind in (
+            "edge",
+            "break",
+            "of",
+        ):
+            span = range(max(first.value.cdus, default=0), max(second.value.cdus, default=0))
+            first.value = replace(first.value, cdus=first.value.cdus + tuple(span[1:]))
+        elif link.text not in ("and", "&", "or") and not (link.text == "," and merged == index + 2):
             continue
         opens = sentence.at(index + 3).kind in ("be", "move", "number", "own", "at", "to", "word")
         closes = (
@@ -253,6 +264,8 @@ def _name_the_rest(sentence: Sentence, n_cdus: int) -> None:
 
 
 def _is_the_trip_point(sentence: Sentence, index: int) -> bool:
+    if (sentence.at(index - 2).text, sentence.at(index - 1).text) == ("from", "a"):
+        return False
     before, after = sentence.beside(index, -1, "own"), sentence.beside(index, 1, "at", "of", "be")
     return (
         before.kind in ("side", "number", "from", "to", "at")
