@@ -58,7 +58,7 @@ OWN_INPUTS = {"goal_k": "K", "dp_in_force_kpa": "kPa", "branch_power_w": "W", "w
 def own_policy(path, graph=OWN_GRAPH, **changes):
     model = onnx.parser.parse_model(graph)
     about = {"format_version": 1, "inputs": OWN_INPUTS, "step_s": 5, "meta_steps": 3}
-    about |= {"objective": "track", "recipe": "by hand", "seed": 0}
+    about |= {"objective": "track", "recipe": "rule", "seed": 0}
     onnx.helper.set_model_props(model, {"coldloop": json.dumps(about | changes)})
     onnx.save(model, path)
     return str(path)

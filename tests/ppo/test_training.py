@@ -131,6 +131,6 @@ def test_the_papers_rewards_are_equations_1_to_8():
         },
     )
     meta, cabinet = Paper(load()).rewards(halls, np.full((1, 5), C + 30))
-    by_hand = 0.7 * (6 - 0.2) + 0.3 * (1 - 1 / 3) - 1.5 * 4 / 20
-    assert cabinet == pytest.approx(by_hand)
-    assert meta == pytest.approx(by_hand + 0.6 * (1 - (0.5 + 0.5 + 1) / 2) - 0.4 * 4 / 20)
+    expected = 0.7 * (6 - 0.2) + 0.3 * (1 - 1 / 3) - 1.5 * 4 / 20
+    assert cabinet == pytest.approx(expected)
+    assert meta == pytest.approx(expected + 0.6 * (1 - (0.5 + 0.5 + 1) / 2) - 0.4 * 4 / 20)

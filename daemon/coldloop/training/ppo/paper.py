@@ -26,6 +26,8 @@ _BRANCHES, _CABINET_INPUTS, _TOWER_INPUTS, _WIDTH = 3, 6, 4, 64
 _LEVELS, _TOWER_LEVEL_K, _GOAL_LEVEL_K = 9, 0.05, 0.5
 _SUPPLY_MIDDLE_K, _SUPPLY_REACH_K = 303.15, 10.0
 _TABLE_1 = {"gae_lambda": 0.95, "batch_size": 1024, "n_epochs": 10, "clip_range": 0.2}
+#: Table 1 makes 100,000 small updates, so the optimiser's own overhead counts.
+_ADAM = {"optimizer_kwargs": {"eps": 1e-5, "fused": True}}
 
 
 class _Heads(nn.Module):
@@ -94,12 +96,12 @@ class Paper:
         self.meta = Level(
             actions=spaces.MultiDiscrete([_LEVELS] * (1 + site.n_cdus)),
             policy=_MetaPolicy,
-            policy_kwargs={"ortho_init": False},
+            policy_kwargs={"ortho_init": False, **_ADAM},
             ppo=_TABLE_1 | meta,
         )
         self.cabinet = Level(
             actions=spaces.Box(-1.0, 1.0, (2 + _BRANCHES,)),
-            policy_kwargs={"net_arch": [_WIDTH, _WIDTH]},
+            policy_kwargs={"net_arch": [_WIDTH, _WIDTH], **_ADAM},
             ppo=_TABLE_1 | {"learning_rate": 3e-4, "gamma": 0.9, "ent_coef": 0.05},
         )
 

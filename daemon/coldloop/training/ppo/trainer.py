@@ -53,6 +53,7 @@ def train(
     identity = checkpoint.identity(settings, recipe.name, run.seed)
     saved = checkpoint.prepare(run.folder, run.resume, identity)
     torch.set_num_threads(1)  # These networks are too small to gain from more.
+    torch.distributions.Distribution.set_default_validate_args(False)
     with ExitStack() as stack:
         plants = open_plants(settings, recipe.scenarios, recipe.copies, recipe.varied)
         stack.enter_context(closing(plants))
