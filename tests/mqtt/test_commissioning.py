@@ -121,7 +121,9 @@ def test_simulate_keeps_off_a_broker_that_may_be_a_real_plants(rig):
     Path("config.toml").write_text(SMALL)
     command = [*COLDLOOP, "simulate", "--duration=1s", *options(*rig.broker.overrides())]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as running:
-        rig.wait(lambda: rig.publish("t/1", 30) or running.poll() is not None)
+        while running.poll() is None:
+            rig.publish("t/1", 30)
+            rig.run(asyncio.sleep(0.1))
         assert "already publishes t/1" in running.stderr.read()
     assert running.returncode == 2
     assert not rig.on("t/2")

@@ -148,7 +148,8 @@ def test_a_read_back_that_trails_a_ramp_is_honoured(rig):
 def test_stopping_sends_the_release_and_says_offline(rig):
     daemon = rig.start(RELEASE)
     rig.tick(3)
-    assert json.loads(rig.retained()["coldloop/status"])["state"] == "online"
+    status = json.loads(rig.retained()["coldloop/status"])
+    assert (status["state"], status["format"]) == ("online", 1)
     rig.stop(daemon)
     assert rig.on("sp/set")[-1] == "null"
     assert rig.on("coldloop/in_control")[-1] == "0"

@@ -54,13 +54,10 @@ def _put(document: dict[str, Any], field: str, value: Any) -> None:
 
 
 def pattern(template: str) -> re.Pattern[bytes]:
-    """Matches what a template gives, with a group for each of its placeholders."""
-    text = re.escape(template)
+    """Matches what a template gives. Its first group is the value."""
+    text = re.escape(template).replace(re.escape("{value}"), f"({NUMBER})")
     for placeholder in PLACEHOLDERS:
-        name = placeholder.strip("{}")
-        body = NUMBER if name in ("value", "timestamp_ms") else r"[^\"]{0,100}"
-        escaped = re.escape(placeholder)
-        text = text.replace(escaped, f"(?P<{name}>{body})", 1).replace(escaped, f"(?:{body})")
+        text = text.replace(re.escape(placeholder), ".{0,200}")
     return re.compile(text.encode())
 
 

@@ -20,7 +20,7 @@ from coldloop.errors import InputError
 from coldloop.plants.mqtt import dsx
 from coldloop.plants.mqtt.connection import Connection, Message, Session
 from coldloop.plants.mqtt.payloads import parse_object
-from coldloop.plants.mqtt.pointmap import PLAUSIBLE, Input, Output, PointMap, names_at
+from coldloop.plants.mqtt.pointmap import PLAUSIBLE, Input, Output, PointMap
 
 _DSX_REPEAT_S = 100.0
 _LISTEN_S = 2.5
@@ -159,15 +159,11 @@ class Simulator:
                 self.hall.feed(now_s)
 
     def _write(self, output: Output, index: int, payload: bytes, now_s: float) -> None:
-        name, site = output.name, self.points.site
+        name = output.name
         if name in self._releases and self._releases[name].fullmatch(payload):
             self.hall.remote[name][index] = np.nan
         elif match := self._patterns[name].fullmatch(payload.strip()):
-            # Several setpoints may share a topic, with names in the payload to tell them apart.
-            meant = dict(zip(("cdu", "branch"), names_at(site, name, index), strict=True))
-            if any(match.groupdict().get(k, v.encode()) != v.encode() for k, v in meant.items()):
-                return
-            value = output.conversion.to_own(float(match["value"]))
+            value = output.conversion.to_own(float(match[1]))
             low, high = PLAUSIBLE[OWN_UNIT[name]]
             if low <= value <= high:
                 self.written[output.topics[index]] = value

@@ -28,7 +28,7 @@ def spec(points: PointMap, limits: Limits, period_s: float) -> str:
         "## The BMS publishes",
         _table(
             ("Point", "Topic", "Example payload", "Unit", "Accepted", "Publish"),
-            (row for source in points.inputs.values() for row in _input_rows(source)),
+            (row for source in points.inputs.values() for row in _input_rows(source, points.dsx)),
         ),
         "## Coldloop writes, in control mode",
         "Setpoints are published at QoS 0, and never retained. A trip goes to full cooling at "
@@ -86,9 +86,10 @@ def _duties(points: PointMap) -> list[str]:
     return duties
 
 
-def _input_rows(source: Input) -> Iterable[Sequence[str]]:
+def _input_rows(source: Input, is_dsx: bool) -> Iterable[Sequence[str]]:
     if source.own is None:
-        true, false = (", ".join(map(_word, words)) for words in flag_words(source))
+        most = 1 if is_dsx else None  # DSX has numbers only.
+        true, false = (", ".join(map(_word, words[:most])) for words in flag_words(source))
         accepted = f"true: {true}; false: {false}"
     else:
         accepted = " to ".join(f"{source.conversion.from_own(x):.6g}" for x in source.plausible)
@@ -112,7 +113,7 @@ def _output_rows(output: Output, limits: Limits) -> Iterable[Sequence[str]]:
     else:
         (low, high), slew = bounds_and_slew(output.name, limits)
         bounds = f"{convert.from_own(low):.5g} to {convert.from_own(high):.5g}"
-        bounds += f", by at most {slew / convert.scale:.3g} a second"
+        bounds += f", ramping at up to {slew / convert.scale:.3g} a second"
     when = f"on a change of {output.deadband / convert.scale:.3g}"
     when += f", at least {point.min_interval_s:g} s apart"
     when += f"; repeated every {point.refresh_s:g} s" if point.refresh_s else ""

@@ -3,13 +3,14 @@
 import re
 from collections import defaultdict
 from dataclasses import dataclass
+from difflib import get_close_matches
 from typing import Any
 
 from coldloop.commissioning.discovery.draft import Draft, Heard, in_order
 from coldloop.config.mqtt import INTEGRATION
 from coldloop.plants.mqtt.dsx import METADATA, REQUEST, point_of, value_topic
 from coldloop.plants.mqtt.payloads import parse_object
-from coldloop.text import did_you_mean, some
+from coldloop.text import some
 
 _RETURN = "RackLiquidReturnTemperature"
 _SIDES = ("Primary", "Secondary", "Supply", "Return")
@@ -195,9 +196,10 @@ def _map_air(found: _Catalogue, draft: Draft) -> None:
 def _doubt(found: _Catalogue, draft: Draft, cdu: str) -> None:
     for point in (p for listed in found.objects["CDU"][cdu].values() for p in listed):
         for area in point.texts("processArea"):
-            hint = did_you_mean(area[:50], _SIDES)
-            if area not in _SIDES and hint and area[0].upper() == hint.split()[3][0]:
-                draft.decide(f"{METADATA}{point.path} has the process area {area!r}.{hint}")
+            if area not in _SIDES and (near := get_close_matches(area[:50], _SIDES, cutoff=0.85)):
+                draft.decide(
+                    f"{METADATA}{point.path} has the process area {area!r}. Is it {near[0]!r}?"
+                )
     flows = [p.value for rack in draft.cdus[cdu] for p in found.of("Rack", rack, "RackLiquidFlow")]
     if any(isinstance(flow, float) and flow > 0 for flow in flows):
         for point in found.of("CDU", cdu, "LiquidFlow"):

@@ -61,7 +61,7 @@ class Commands:
         self._acknowledge(command, False, text)
 
     def _acknowledge(self, command: dict[str, Any], ok: bool, message: str) -> None:
-        answer = {"version": 1, **_echoed(command), "ok": ok, "message": message}
+        answer = {"format": 1, **_echoed(command), "ok": ok, "message": message}
         self._reply(Message(f"{self.topic}/ack", json.dumps(answer)))
 
 

@@ -31,7 +31,7 @@ class Lease:
 
     def claim(self) -> Message:
         return Message(
-            self.topic, json.dumps({"version": 1, "rank": self._rank(), "who": self._who})
+            self.topic, json.dumps({"format": 1, "rank": self._rank(), "who": self._who})
         )
 
     def hear(self, payload: bytes, retained: bool) -> Message | None:

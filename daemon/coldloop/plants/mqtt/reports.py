@@ -30,6 +30,7 @@ ALARMS = {
     "not_ready": "Control mode is waiting to take the plant",
     "rival": "Another daemon has this prefix",
     "bms_heartbeat": "The DSX BMS's heartbeat or echo has stopped",
+    "advisor": "The controller's advisor is failing",
     "other": "Any other alarm",
 }
 _STATUS_EVERY_S = 1.0
@@ -37,7 +38,7 @@ _REPEAT_EVERY_S = 10.0
 
 
 def offline(points: PointMap) -> Message:
-    return Message(points.own_topic("status"), '{"version": 1, "state": "offline"}', retain=True)
+    return Message(points.own_topic("status"), '{"format": 1, "state": "offline"}', retain=True)
 
 
 class Reporter:
@@ -65,7 +66,7 @@ class Reporter:
             messages.append(Message(topic("explanation"), plain(self._link.explain(record))))
         if changed or now_s - self._status_s >= _STATUS_EVERY_S:
             self._status_s = now_s
-            status = {"version": 1, "state": "online", "mode": self._points.plant.mode}
+            status = {"format": 1, "state": "online", "mode": self._points.plant.mode}
             status |= self._link.status() | {"in_control": in_control, "mqtt": counts}
             messages.append(Message(topic("status"), json.dumps(status), retain=True))
         return messages
