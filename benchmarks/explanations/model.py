@@ -16,9 +16,11 @@ def main() -> None:
     parser.add_argument("model")
     parser.add_argument("--detail", nargs="+", choices=LENGTHS, default=list(LENGTHS))
     parser.add_argument("--show", action="store_true", help="print each reply and its doubts")
+    parser.add_argument("--scenes", type=int, help="use only the last so many")
     arguments = parser.parse_args()
     client = Client(LlmSettings(base_url=arguments.base_url, model=arguments.model, timeout_s=600))
-    summaries = {name: Summary(records) for name, records in scenes.load().items()}
+    chosen = list(scenes.load().items())[-(arguments.scenes or 0) :]
+    summaries = {name: Summary(records) for name, records in chosen}
     for detail in arguments.detail:
         at_once = in_the_end = sentences = copied = 0
         for name, summary in summaries.items():
@@ -36,9 +38,7 @@ def main() -> None:
                 print(f"[{name}] {exchange['reply']!r}\n    {exchange['doubts'] or 'passed'}")
         first, last = (corpus.share(n, len(summaries)) for n in (at_once, in_the_end))
         print(f"{detail}: {first} passed at once, {last} within one retry")
-        print(
-            f"  of the sentences shown, {corpus.share(copied, sentences)} copy the prompt"
-        )
+        print(f"  of the sentences shown, {corpus.share(copied, sentences)} copy the prompt")
 
 
 if __name__ == "__main__":

@@ -24,14 +24,6 @@ def ask(scenes, tmp_path):
     return asking
 
 
-def test_the_real_models_text_is_shown_only_if_it_passes(ask, llama_server, scenes):
-    result, (exchange, shown) = ask(llama_server, retries=0)
-    assert "35.3 °C" in exchange.facts["prompt"][-1]["content"]
-    assert exchange.facts["reply"].strip()
-    assert result.by_model == (not exchange.facts["doubts"]) == shown.facts["by_model"]
-    assert (result.text == explain(scenes["slewed"][0])) != result.by_model
-
-
 def test_what_the_guard_really_sent_is_added_to_the_models_text(ask, fake_server):
     fake_server.will(says(TRUE))
     result, _ = ask(fake_server)

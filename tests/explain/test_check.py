@@ -35,6 +35,7 @@ FACTS = {name: Summary(records).facts() for name, records in SCENES.items()}
         ),
         ("steady", "CDU 5 is warm.", "CDU 6 is warm."),
         ("steady", "Branch 3 of CDU 5 is warm.", "Branch 4 of CDU 5 is warm."),
+        ("steady", "Branch 1 of CDU 3 is at 38.4 °C.", "Branch 1 is at 38.4 °C."),
         ("steady", "CDU 3 is the hottest.", "CDU 2 is the hottest."),
         ("steady", "CDU 3 is hotter than CDU 2.", "CDU 1 is hotter than CDU 2."),
         ("steady", "CDU 2 is busy. Its supply fell.", "CDU 4 is busy. Its supply fell."),

@@ -53,6 +53,9 @@ def _check(sentence: Sentence, facts: Facts) -> list[str]:
     ]
     if missing:
         return missing
+    homeless = (t.text for t in sentence.tokens if t.kind == "place" and not t.value.cdus)
+    if facts.complete and facts.names.site.n_cdus > 1 and (branch := next(homeless, None)):
+        return [f'it does not say which CDU "{branch}" is on']
     found: dict[int, str] = {}
     doubts = [
         check_number(sentence, index, facts, found)

@@ -146,7 +146,7 @@ _MOVES = {
     Move(-1, "more"): "less",
     Move(1, "more", _HEAT): "warmer hotter",
     Move(-1, "more", _HEAT): "cooler colder",
-    Move(0, "drift"): "unchanged unaltered static unmoved no_change untouched flat",
+    Move(0, "drift"): "as_before unchanged unaltered static unmoved no_change untouched flat",
     Move(0, "hold"): "steady stable constant " + _verbs("hold stay remain keep") + "held kept",
 }
 
@@ -179,7 +179,7 @@ _EVENTS = {
     "failure": _verbs("fail malfunction stall break_down")
     + "failure failures fault faults faulty faulted offline broke broken died lost glitch",
     "missed": "missed skipped overran overrun",
-    "operator": "an_operator operator_has operator_had someone somebody",
+    "operator": "an_operator the_operator someone somebody",
     "full_cooling": "full_cooling max_cooling maximum_cooling",
     "swap": "swapped swap",
     "incident": _verbs("clog block seize_up jam rupture repair inspect foul flush refill")

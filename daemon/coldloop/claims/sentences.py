@@ -285,7 +285,9 @@ def _inside_a_list(sentence: Sentence, index: int) -> bool:
 
 def _house_branches(sentences: list[Sentence]) -> None:
     """Gives a branch that is named alone the CDU that the text was speaking of."""
-    latest: tuple[int, ...] = ()
+    # A text that opens with a branch may name its CDU only later.
+    named = (t.value.cdus for s in sentences for t in s.tokens if t.kind == "place")
+    latest: tuple[int, ...] = next(filter(None, named), ())
     for sentence in sentences:
         places = [token for token in sentence.tokens if token.kind == "place"]
         latest = next((token.value.cdus for token in places if token.value.cdus), latest)

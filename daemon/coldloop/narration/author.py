@@ -34,7 +34,7 @@ LENGTHS: dict[Detail, Length] = {
 }
 
 _SYSTEM = (
-    "You explain the liquid cooling of a data centre to its operators. Each CDU (coolant "
+    "You report on the liquid cooling of a data centre. Each CDU (coolant "
     "distribution unit) feeds several branches. Colder supply water, more pressure and a colder "
     "tower cool the branches, and cost fan and pump power. A guard may change what the controller "
     "asks for. Use only the facts that you are given. Copy each number with its unit, and name "
@@ -61,7 +61,7 @@ async def write(
         {"role": "system", "content": _SYSTEM},
         {
             "role": "user",
-            "content": f"{record}\n\nTell the operator what happened, in {length.request}.",
+            "content": f"{record}\n\nSummarise these facts in {length.request}.",
         },
     ]
     model = client.settings.model
