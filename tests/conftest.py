@@ -8,8 +8,9 @@ settings.load_profile("seeded")
 
 
 @pytest.fixture(scope="session", autouse=True)
-def _offline():
+def _own_environment(tmp_path_factory):
     os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+    os.environ["CACHE_DIRECTORY"] = str(tmp_path_factory.mktemp("cache"))
     os.environ.pop("COLDLOOP_STATE_DIR", None)
 
 

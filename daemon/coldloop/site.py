@@ -111,6 +111,8 @@ class Site:
     def shares(self, weights: Floats) -> Floats:
         """Scales each CDU's weights to sum to 1. Unknown or all-zero ones give equal shares."""
         total = self.per_branch(self.sum_by_cdu(weights))
+        if total.min() > 0 and total.max() < np.inf:
+            return weights / total
         usable = np.isfinite(total) & (total > 0)
         return np.where(usable, weights / np.where(usable, total, 1.0), self.equal_shares)
 

@@ -17,6 +17,7 @@ FAULTS = {
     "shape": ("return coldloop.Proposal(supply_k=[300.0, 301.0])", "invalid"),
     "type": ("return 'warmer'", "invalid"),
     "details": ("return coldloop.Proposal(supply_k=300, details={'me': self})", "invalid"),
+    "nesting": ("d = {}; d['d'] = d; return coldloop.Proposal(dp_kpa=30, details=d)", "invalid"),
     "hang": ("time.sleep(1000)", "hung"),
     "gil": ("ctypes.PyDLL(None).sleep(1000)", "hung"),
     "segfault": ("ctypes.string_at(0)", "crashed"),

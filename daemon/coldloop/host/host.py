@@ -55,8 +55,8 @@ class Host:
         beside = [await self.shadow.ask(observation)] if self.shadow else []
         if trial := self._trial:
             beside.append(await trial.team.ask(observation))
-            answering = beside[-1].standing in ("active", "abstained")
-            if answering and await trial.team.prepare(observation.time_s):
+            holding = beside[-1].standing in ("active", "abstained")
+            if trial.team.loaded and (holding or beside[-1].latency_s is not None):
                 trial.good_ticks += 1
         return offer, beside
 

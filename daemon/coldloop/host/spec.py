@@ -56,7 +56,7 @@ def spec_for(name: str, settings: "Settings") -> Spec:
         tables=settings.model_dump(mode="json", include={"llm", "limits", "objective", "metrics"}),
         loop_period_s=settings.loop.period_s,
         memory_mb=table.memory_mb,
-        secrets=tuple(filter(None, [getattr(settings.plant, "password_env", None)])),
+        secrets=(settings.web.token_env, getattr(settings.plant, "password_env", None) or ""),
         folder=settings.plugins.dir,
         base=settings.base,
     )

@@ -31,17 +31,17 @@ class Team:
         #: The controller's, and then its advisor's once the controller has named one.
         self.seats = [] if name == BASELINE else [self._seat(name, standing or Standing())]
 
-    async def prepare(self, now_s: float, budget_s: float = 0.0) -> bool:
-        """Returns whether every worker is ready to be asked."""
-        if not self.seats:
-            return True
-        lead = self.seats[0]
-        ready = await lead.prepare(now_s, budget_s)
-        if lead.hello and lead.hello.advisor and len(self.seats) == 1:
-            self.seats.append(self._seat(lead.hello.advisor, Standing()))
-        for advisor in self.seats[1:]:
-            ready &= await advisor.prepare(now_s, budget_s)
-        return ready
+    @property
+    def loaded(self) -> bool:
+        return all(seat.hello for seat in self.seats)
+
+    async def prepare(self, now_s: float, budget_s: float = 0.0) -> None:
+        """Starts each worker that is due, and waits at most `budget_s` for each to load."""
+        # The list grows as it is walked, once the controller has named its advisor.
+        for seat in self.seats:
+            await seat.prepare(now_s, budget_s)
+            if len(self.seats) == 1 and seat.hello and seat.hello.advisor:
+                self.seats.append(self._seat(seat.hello.advisor, Standing()))
 
     async def ask(self, observation: Observation, *, wait: bool = False) -> Offer:
         if not self.seats:
@@ -60,7 +60,8 @@ class Team:
         for seat in self.seats:
             fault = seat.standing.fault
             # A controller does without advice, so its advisor need only load.
-            if fault and (fault.kind == "load" or (seat is self.seats[0] and not loading_only)):
+            counts = not loading_only and (seat is self.seats[0] or seat.hello is None)
+            if fault and (counts or fault.kind == "load"):
                 role = "" if seat is self.seats[0] else f", the advisor of {self.name},"
                 return f"{seat.spec.name}{role} {fault.text}."
         return ""

@@ -3,6 +3,7 @@
 import contextlib
 import faulthandler
 import resource
+from collections.abc import Mapping
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -17,6 +18,8 @@ from coldloop.host.sources import describe_error
 from coldloop.host.spec import Spec
 
 MAX_DETAILS_BYTES = 4 * 2**20
+MAX_DETAILS_DEPTH = 16
+_NESTING = (Mapping, list, tuple)
 
 
 def main() -> None:
@@ -73,6 +76,15 @@ def _answer(
 
 
 def _check_details(proposal: coldloop.Proposal) -> None:
+    level: list[Any] = [proposal.details]
+    for _ in range(MAX_DETAILS_DEPTH):
+        if not level:
+            break
+        inner = (each.values() if isinstance(each, Mapping) else each for each in level)
+        nested = (item for items in inner for item in items if isinstance(item, _NESTING))
+        level = list({id(item): item for item in nested}.values())
+    if level:
+        raise Invalid(f"gave details that are nested more than {MAX_DETAILS_DEPTH} deep")
     try:
         packed = wire.pack(proposal.details)
         wire.unpack(packed)

@@ -4,6 +4,7 @@ Ticks are kept in blocks. A block's first row stands alone, with the rules and t
 replay needs, and each later row holds what changed. So whole blocks are what the size cap drops.
 """
 
+import os
 import sqlite3
 from pathlib import Path
 
@@ -73,6 +74,9 @@ def open_to_read(state_dir: Path) -> sqlite3.Connection:
         if not path.exists():
             raise absent
         address = f"{path.absolute().as_uri()}?mode=ro"
+        # An operator cannot make WAL files in the service's folder. A closed journal needs none.
+        if not os.access(state_dir, os.W_OK) and not Path(f"{path}-wal").exists():
+            address += "&immutable=1"
         database = sqlite3.connect(address, uri=True, isolation_level=None, check_same_thread=False)
         if _is_new(database, path):
             raise absent
