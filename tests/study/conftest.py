@@ -2,6 +2,11 @@ import pytest
 
 from tests.web.browser import page  # noqa: F401
 
+CONFIG = """
+plant.engine = "direct"
+loop.period_s = 1.0
+plugins.max_trips = 1  # Restarting a broken plugin would only take time.
+"""
 PLUGINS = '''
 import coldloop
 
@@ -51,5 +56,5 @@ def config(tmp_path_factory):
     folder = tmp_path_factory.mktemp("study")
     (folder / "plugins.d").mkdir()
     (folder / "plugins.d" / "odd.py").write_text(PLUGINS)
-    (folder / "config.toml").write_text('[plant]\nengine = "direct"\n[loop]\nperiod_s = 1.0\n')
+    (folder / "config.toml").write_text(CONFIG)
     return folder / "config.toml"
