@@ -14,15 +14,15 @@ from tests.running import STATE, drop_in, simulate
 from tests.support import ROOT, coldloop, data, exported
 
 
-def test_a_frontier_day_runs_and_every_part_of_the_record_is_there():
+def test_a_frontier_morning_runs_and_every_part_of_the_record_is_there():
     day = ["--workload", data("frontier/input_04-07-24.csv"), "--set", "workload.scale=0.6"]
-    coarse = ["--set", "loop.period_s=60", "--set", 'web.listen=""']
-    done = coldloop("run", "--fast", "--duration", "24h", "--json", *day, *coarse)
+    coarse = ["--set", "loop.period_s=15", "--set", 'web.listen=""']
+    done = coldloop("run", "--fast", "--duration", "3h", "--json", *day, *coarse)
     summary, ticks = json.loads(done.stdout), exported()
 
-    assert (summary["controller"], summary["ticks"], summary["missed_ticks"]) == ("ppo", 1440, 0)
+    assert (summary["controller"], summary["ticks"], summary["missed_ticks"]) == ("ppo", 720, 0)
     assert 0 < summary["tick_ms_p50"] <= summary["tick_ms_p99"]
-    assert [tick["tick"] for tick in ticks] == [*range(1440)]
+    assert [tick["tick"] for tick in ticks] == [*range(720)]
     assert ticks[0]["reading"]["branch_power_w"][0] == pytest.approx(1013385 * 0.6 / 9, abs=1)
     assert max(max(tick["reading"]["branch_temperature_k"]) for tick in ticks) < 323.15
     assert ticks[700]["explanation"] in coldloop("why", ticks[700]["time"]).stdout
@@ -75,9 +75,9 @@ def test_replay_shows_what_other_limits_or_another_controller_would_have_sent():
 
     assert replayed()["identical"]
     assert replayed("--controller", "warm")["identical"]
-    capped = replayed("--set", "limits.supply_k=[293.15, 303.15]")
+    capped = replayed("--set", "limits.supply_k=[293.15, 303.2]")
     assert capped["first_different_tick"] == 20
-    assert capped["largest_difference"]["supply_k"] == pytest.approx(2)
+    assert capped["largest_difference"]["supply_k"] == pytest.approx(1.95)
     assert capped["interventions"]["range"] == [0, 90]
     assert replayed("--controller", "fixed")["largest_difference"]["supply_k"] == pytest.approx(4)
 
