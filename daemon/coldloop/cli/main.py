@@ -22,8 +22,10 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-for module in pkgutil.iter_modules(commands.__path__):
-    app.add_typer(importlib.import_module(f"{commands.__name__}.{module.name}").app)
+_MODULES = [module.name for module in pkgutil.iter_modules(commands.__path__)]
+# The help lists commands in this order, which starts with what a newcomer needs.
+for name in dict.fromkeys(["run", "init", "check", "operate", "why", *_MODULES]):
+    app.add_typer(importlib.import_module(f"{commands.__name__}.{name}").app)
 
 
 def _print_version(wanted: bool) -> None:
