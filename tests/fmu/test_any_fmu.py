@@ -4,6 +4,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import tomli_w
 
 from coldloop import InputError
 from coldloop.clock import RealClock
@@ -11,7 +12,7 @@ from coldloop.config.load import load
 from coldloop.config.points import expand
 from coldloop.errors import PlantError
 from tests.fmu.awkward import CRASH, DAWDLE, DIVERGE, HANG, REFUSE
-from tests.support import ROOT, until
+from tests.support import ROOT, coldloop, exported, until
 
 
 @pytest.fixture
@@ -31,7 +32,7 @@ def awkward(awkward_fmu):
             "site": {"cdus": 1, "branches": 1},
             "loop": {"period_s": period_s},
             "workload": {"path": "load.csv"},
-            "plant": {"kind": "fmu", "path": awkward_fmu, "parameters": {"fault": fault}}
+            "plant": {"kind": "fmu", "path": str(awkward_fmu), "parameters": {"fault": fault}}
             | points
             | plant,
         }
@@ -89,6 +90,13 @@ def test_a_broken_fmu_ends_the_run_with_its_reason(rig, awkward, fault, said):
     rig.steps(3)
     with pytest.raises(PlantError, match=f"The FMU Awkward.fmu {said}"):
         rig.step()
+
+
+def test_a_crash_leaves_status_1_a_message_and_every_tick_in_the_journal(rig, awkward):
+    Path("config.toml").write_text(tomli_w.dumps(awkward(CRASH) | {"web": {"listen": ""}}))
+    done = coldloop("run", "--fast", "--duration", "1m", status=1)
+    assert "The FMU Awkward.fmu crashed" in done.stderr.splitlines()[-1]
+    assert [line["tick"] for line in exported()] == [0, 1, 2, 3]
 
 
 def catch_up(rig):

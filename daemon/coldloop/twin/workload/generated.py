@@ -52,7 +52,6 @@ class Generated:
     def __init__(self, site: Site, seed: int) -> None:
         self._site = site
         self._key = int(np.random.SeedSequence([seed, _SALT]).generate_state(1, np.uint64)[0])
-        self._first_s = 0.0
         self._first_s = float(self._start_s(np.ones(1))[0, 0]) - _FIRST_CHANGE_S
         # A block of knots spreads NumPy's overhead on a small site, and stays brief on a large one.
         self._block = int(np.clip(2000 // site.n_branches, 1, 64))
@@ -106,7 +105,7 @@ class Generated:
         return ZERO_C_K + np.clip(celsius[:, 0], 1.0, 28.5)
 
     def _start_s(self, slots: Floats) -> Floats:
-        return (slots[:, None] + 0.8 * self._draw("start", slots)) * _SLOT_S - self._first_s
+        return (slots[:, None] + 0.8 * self._draw("start", slots)) * _SLOT_S
 
     def _jobs(self, slots: Floats) -> tuple[Floats, Floats]:
         """For each slot: every branch's steady power, and the power that wanders between them."""
@@ -134,11 +133,12 @@ class Generated:
 
     def _knots(self, times_s: Floats) -> tuple[Floats, Floats]:
         site = self._site
-        slot = (times_s + self._first_s) // _SLOT_S
+        queue_s = times_s + self._first_s
+        slot = queue_s // _SLOT_S
         slots = np.union1d(slot - 1, slot)
         row = np.searchsorted(slots, slot)
         ramp_s = 45 + 75 * self._draw("ramp", slot)
-        begun = _ease((times_s[:, None] - self._start_s(slot)) / ramp_s)
+        begun = _ease((queue_s[:, None] - self._start_s(slot)) / ramp_s)
         steady_w, light_w = (
             power_w[row - 1] + begun * (power_w[row] - power_w[row - 1])
             for power_w in self._jobs(slots)
