@@ -1,5 +1,6 @@
 """aiomqtt's client, adapted to a control loop. Nothing else reaches into the library."""
 
+import asyncio
 from collections.abc import Callable
 from typing import Any
 
@@ -7,6 +8,7 @@ import aiomqtt
 
 #: The most that is read or published before the event loop, and so the tick, gets a turn.
 MESSAGES_PER_TURN = 50
+_LONGEST_HOLD_S = 0.05
 
 #: Takes a topic, its payload, and whether the broker had retained it. It must not raise.
 Receive = Callable[[str, bytes, bool], None]
@@ -18,6 +20,7 @@ class Client(aiomqtt.Client):
     def __init__(self, receive: Receive, *arguments: Any, **options: Any) -> None:
         super().__init__(*arguments, **options)
         self._receive, self._heard = receive, False
+        self._held: asyncio.TimerHandle | None = None
         self._read_one = self._client.loop_read
         self._client.loop_read = self._read_some  # type: ignore[method-assign, assignment]
 
@@ -28,6 +31,28 @@ class Client(aiomqtt.Client):
     def hang_up(self) -> None:
         """aiomqtt leaves the socket open when a broker accepts it and then says nothing."""
         self._client.disconnect()
+
+    def hold(self) -> None:
+        """Leaves messages in the socket until `resume`, or for a moment at most."""
+        if (sock := self._client.socket()) and self._loop.remove_reader(sock.fileno()):
+            self._held = self._loop.call_later(_LONGEST_HOLD_S, self.resume)
+
+    def resume(self) -> None:
+        if self._held is not None:
+            self._held.cancel()
+            self._held = None
+            if sock := self._client.socket():
+                self._loop.add_reader(sock.fileno(), self._readable)
+
+    def _readable(self) -> None:
+        """What aiomqtt does, in a callback that cannot be reached to put it back."""
+        try:
+            self._read_some()
+            while getattr(self._client.socket(), "pending", int)():
+                self._read_some()
+        except Exception as error:
+            if not self._disconnected.done():
+                self._disconnected.set_exception(error)
 
     def _read_some(self) -> None:
         """A turn of the event loop costs more than a message, and paho takes one for each."""

@@ -51,6 +51,7 @@ class Session:
 
     def __init__(self, client: Client) -> None:
         self._client = client
+        self.hold, self.resume = client.hold, client.resume
         #: The topics that the broker would not let us subscribe to.
         self.refused: list[str] = []
 

@@ -68,6 +68,8 @@ class MqttPlant:
             raise PlantError(f"The MQTT client failed: {self._task.exception()!r}")
         now_s = self._clock.now()
         self._table.catch_up()
+        if self._connection.session is not None:
+            self._connection.session.hold()  # A burst would slow each turn that the tick needs.
         alarms = self._intake.alarms(now_s) + self._link_alarms()
         self._tell_drops(now_s)
         if self._engaged and now_s - self._count_s > self._points.watchdog_s:
@@ -93,6 +95,8 @@ class MqttPlant:
 
     def send(self, record: TickRecord) -> None:
         self._record = record
+        if self._connection.session is not None:
+            self._connection.session.resume()
         if record.hand_back:
             self._let_go(record.hand_back)
         self._ticked.set()
