@@ -34,10 +34,10 @@ LENGTHS: dict[Detail, Length] = {
 }
 
 _SYSTEM = (
-    "You report on the liquid cooling of a data centre. Each CDU (coolant "
+    "You explain the liquid cooling of a data centre to its operators. Each CDU (coolant "
     "distribution unit) feeds several branches. Colder supply water, more pressure and a colder "
     "tower cool the branches, and cost fan and pump power. A guard may change what the controller "
-    "asks for. Use only the facts that you are given. Copy each number with its unit, and name "
+    "asks for. Use only the record that you are given. Copy each number with its unit, and name "
     "its CDU and its quantity in the same sentence. Add no cause, event or history of your own. "
     "Write plain English sentences, with no lists, headings or markup."
 )
@@ -61,7 +61,7 @@ async def write(
         {"role": "system", "content": _SYSTEM},
         {
             "role": "user",
-            "content": f"{record}\n\nSummarise these facts in {length.request}.",
+            "content": f"The record:\n{record}\n\nExplain it in {length.request}.",
         },
     ]
     model = client.settings.model
@@ -92,7 +92,7 @@ async def write(
                 text, True, f"Written by {plain(model)}, and checked against the record."
             )
             break
-        complaint = f"That was refused: {'; '.join(doubts)}. Write it again from the facts alone."
+        complaint = f"That was refused: {'; '.join(doubts)}. Write it again from the record alone."
         said = {"role": "assistant", "content": text[:MAX_CHARACTERS]}
         messages = [*opening, said, {"role": "user", "content": complaint}]
     if result is None:
