@@ -41,7 +41,10 @@ async def watch(points: PointMap, daemon: psutil.Process, duration_s: float) -> 
                 return status | {"at_s": time.monotonic(), "cpu_s": sum(daemon.cpu_times()[:2])}
 
     def receive(topic: str, payload: bytes, retained: bool) -> None:
-        statuses.put_nowait(parse_object(payload))
+        if (status := parse_object(payload))["state"] == "online":
+            statuses.put_nowait(status)
+        else:
+            print("The daemon's status went offline.")
 
     async with Connection(points.plant, receive).open() as session:
         await session.subscribe([points.own_topic("status")])
@@ -59,6 +62,7 @@ async def watch(points: PointMap, daemon: psutil.Process, duration_s: float) -> 
     print(f"tick           p50 {last['tick_ms_p50']:.2f} ms, p99 {last['tick_ms_p99']:.2f} ms")
     print(f"daemon's CPU   {(last['cpu_s'] - first['cpu_s']) / took_s:.0%} of a core")
     print(f"its memory     {', '.join(f'{mb:.1f}' for mb in memory_mb)} MB")
+    print(f"connects       {last['mqtt']['connects']:.0f}")
     print(f"alarms         {[alarm['code'] for alarm in last['alarms']]}")
 
 
