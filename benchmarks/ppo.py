@@ -24,9 +24,10 @@ from coldloop.twin.workload import open_workload
 from coldloop_plugins.ppo import Ppo
 from coldloop_plugins.ppo.policy import SHIPPED, Policy
 
-Csv = Annotated[Path, typer.Argument(help="A workload file, which is run from end to end.")]
+Csv = Annotated[Path, typer.Argument(help="A workload file, of which the first 24 h are run.")]
 Policies = Annotated[list[str], typer.Argument(help="Names of shipped policies, or files.")]
 
+DAY_S = 86_400.0
 _GROUPS = ("exchanger", "tower", "flow", "lags")
 
 app = typer.Typer(add_completion=False)
@@ -39,8 +40,7 @@ def study(workload: Path, others: list[str], policies: list[str], *sets: str, bo
         where = policy if policy in SHIPPED else str(Path(policy).absolute())
         tables.append(f'controllers.{name}={{use="ppo", policy={json.dumps(where)}}}')
     settings = options.settings(None, [*tables, *sets], workload)
-    plan = Plan(duration_s=open_workload(settings.workload, settings.layout).duration_s)
-    return evaluate(settings, [*others, *names], plan, bound=bound, jobs=1)
+    return evaluate(settings, [*others, *names], Plan(duration_s=DAY_S), bound=bound, jobs=1)
 
 
 def row(*cells: object) -> None:
@@ -70,7 +70,7 @@ def _peaks_k(workload: Path, policy: str, corners: Floats, sets: list[str]) -> F
         update={"mismatch": dict(zip(_GROUPS, corners.T, strict=True))}
     )
     settings = settings.model_copy(update={"plant": plant})
-    steps = round(open_workload(settings.workload, settings.layout).duration_s / STEP_S)
+    steps = round(DAY_S / STEP_S)
     halls, onnx = (
         Halls(settings, Twins(settings, len(corners))),
         Policy(SHIPPED.get(policy, Path(policy))),

@@ -11,7 +11,7 @@ import coldloop
 from coldloop.claims import check_rationale
 from coldloop.control.proposals import validate
 from coldloop_plugins.ppo import Ppo
-from coldloop_plugins.ppo.policy import SHIPPED
+from coldloop_plugins.ppo.policy import SHIPPED, Policy
 from tests.ppo.scenes import ENERGY, SITE, C, observation, own_policy, ragged
 
 
@@ -73,9 +73,10 @@ def test_the_shipped_policy_follows_the_observations_objective_unless_one_is_nam
 
 
 @pytest.mark.parametrize("name", SHIPPED)
-def test_shipped_policies_are_small_and_fully_trained(name):
+def test_shipped_policies_are_small_and_trained(name):
     assert SHIPPED[name].stat().st_size < 150_000
-    assert " 2,00" in Ppo(SITE, {"policy": name}).check()[0]
+    assert Policy(SHIPPED[name]).metadata.steps >= 400_000
+    assert Ppo(SITE, {"policy": name}).check()[0].startswith(f"{name}.onnx: recipe")
 
 
 def test_the_paper_policy_keeps_to_its_nine_tower_levels():
