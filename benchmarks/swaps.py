@@ -39,7 +39,7 @@ def _status(state_dir: Path) -> dict[str, Any]:
 
 
 @app.command()
-def swaps(count: int = 1000, period_s: float = 0.1) -> None:
+def swaps(count: int = 1000, period_s: float = 0.2) -> None:
     """Swaps between two plugins' workers, as fast as each passes its trial."""
     tables = ["controllers.fixed.max_age_s=5", "controllers.other={use='fixed', max_age_s=5}"]
     usual = [f"loop.period_s={period_s}", "loop.controller=fixed", 'web.listen=""']

@@ -82,6 +82,8 @@ class Reading(Measurements):
     in_force: Setpoints | None = None
     #: False while commands do not reach the plant: in shadow mode, handed back, or cut off.
     in_control: bool = True
+    #: True for a plant that has a BMS to go back to, so that a hand-back ends our control.
+    has_bms: bool = False
     alarms: tuple[Alarm, ...] = ()
 
 

@@ -33,5 +33,6 @@ def readings(site):
         supply_temperature_k=arrays(float, site.n_cdus, elements=ANYTHING),
         wet_bulb_k=ANYTHING,
         dew_point_k=ANYTHING,
+        has_bms=st.booleans(),
         in_force=st.none() | setpoints(site),
     )

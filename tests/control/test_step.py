@@ -85,6 +85,11 @@ def test_an_unknown_interlock_hands_the_plant_back(leak, enable, why):
     assert tick(None, replace(READING, leak=leak, enable=enable), rules).hand_back == why
 
 
+def test_the_tick_that_hands_a_real_plant_back_does_not_claim_to_have_sent_anything():
+    assert "Not sent" in explain(tick(None, replace(READING, has_bms=True), paused=True))
+    assert "Sent: " in explain(tick(paused=True))
+
+
 def test_the_last_known_dew_point_outlasts_its_sensor():
     rules = replace(RULES, site=replace(SITE, sensors=SITE.sensors | {"dew_point"}))
     state = state_after(tick(None, replace(READING, dew_point_k=298.0), rules))

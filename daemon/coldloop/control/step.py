@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -71,6 +71,8 @@ def step(
     verdict = _guarded(sensed, None if paused else offer.proposal)
     fallback = silent and not paused and offer.controller != BASELINE
     hand_back = _hand_back(rules, reading, paused)
+    if hand_back and reading.has_bms:
+        reading = replace(reading, in_control=False)
     return TickRecord(
         rules=rules,
         tick=observation.tick,

@@ -90,6 +90,7 @@ def _small_fields(record: TickRecord) -> Iterator[tuple[str, Any]]:
     reading, proposal = record.reading, record.offer.proposal
     flags = record.missed, record.paused, record.hand_back, record.controller, record.fallback
     yield "flags", (*flags, reading.in_control, reading.in_force is not None, len(record.shadows))
+    yield "has_bms", reading.has_bms
     yield "reason", record.baseline_reason
     yield "tripped", np.packbits(record.tripped).tobytes()
     yield "alarms", [[(a.code, a.text) for a in each] for each in (record.alarms, reading.alarms)]
@@ -153,6 +154,7 @@ class Decoder(_Block):
             **dict(zip(_SCALARS, parts[3].tolist(), strict=True)),
             in_force=Setpoints(*in_force) if held else None,
             in_control=in_control,
+            has_bms=fields.get("has_bms", False),
             alarms=plant_alarms,
         )
         before, previous = self._start(reading)

@@ -90,6 +90,7 @@ class MqttPlant:
             **measure(self._table, self._points.site, now_s),
             in_force=in_force,
             in_control=self._engaged,
+            has_bms=True,
             alarms=(*alarms, *(self._writer.alarms() if writing else ())),
         )
 
