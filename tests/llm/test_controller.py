@@ -182,7 +182,7 @@ def test_a_site_with_one_actuator_and_unknown_readings_is_asked_for_just_that(fa
     proposal = controller(fake_server, site, form="compact").decide(seen)
     assert proposal.supply_k - C == pytest.approx([20, 30, 30, 30, 30])
     assert proposal.dp_kpa is proposal.valves is proposal.tower_k is None
-    assert "A???@?:??? unknown" in fake_server.requests[0]["messages"][-1]["content"]
+    assert "A?????:??? unknown" in fake_server.requests[0]["messages"][-1]["content"]
 
 
 @pytest.mark.parametrize(

@@ -21,8 +21,8 @@ _TEMPERATURES_K = (-10.0, 8.0)
 
 
 class Compact(Form):
-    """A CDU's letter and its heat digits open its line of the question, as its letter and its valve
-    digits open its word of the answer. A small model learns that likeness in few examples.
+    """Each word of the answer lines up with one of the question: valves with heats, and then the
+    supply with the load. A small model can already copy, so it learns that in few examples.
     """
 
     def instructions(self) -> str:
@@ -37,10 +37,10 @@ class Compact(Form):
         digits.append("one for the temperature to aim for (5 is the target, in steps of 1 K)")
         tower = " End with the tower's level, from 0 to 8." if self.offers("tower") else ""
         return (
-            "You are given the wet bulb (air) and the tower's water in C. Then, for each CDU: its "
-            "letter; a digit for each branch's heat (9 the most); after @, the mean kW of a "
-            "branch; after a colon, a digit for each branch's temperature (5 is the target, in "
-            "steps of 2 K); whether it is above target, near it or below; and its trend. "
+            "You are given, for each CDU: its letter; a digit for each branch's heat (9 the most); "
+            "the mean kW of a branch, in two digits or more; after a colon, a digit for each "
+            "branch's temperature (5 is the target, in steps of 2 K); whether it is above target, "
+            "near it or below; and its trend. Last come the tower's wet bulb and its water, in C. "
             "? is unknown.\n"
             f'Answer in JSON. In "set", write for each CDU its letter, then {", ".join(digits)}.'
             + tower
@@ -52,7 +52,7 @@ class Compact(Form):
             for kelvin in (view.wet_bulb_k, view.tower_temperature_k)
         )
         cdus = (letter + self._state(cdu) for letter, cdu in _lettered(view))
-        return f"air {air} tower {tower}\n{' '.join(cdus)}"
+        return f"{' '.join(cdus)} tower{air}/{tower}"
 
     def schema(self, view: View) -> Json:
         words = [f"{letter}[0-9]{{{self._width(cdu)}}}" for letter, cdu in _lettered(view)]
@@ -79,10 +79,10 @@ class Compact(Form):
 
     def _state(self, cdu: Cdu) -> str:
         known_w = [max(power_w, 0.0) for power_w in cdu.powers_w if power_w is not None]
-        load = f"{fmean(known_w) / 1000:02.0f}" if known_w else "?"
+        load = f"{fmean(known_w) / 1000:02.0f}" if known_w else "??"
         heats = _levels(cdu.powers_w, (0.0, max(known_w, default=0.0)))
         temperatures = _levels(cdu.temperatures_k, self._about_target(_TEMPERATURES_K))
-        return f"{heats}@{load}:{temperatures} {self.frame.standing(cdu.known_k)} {cdu.trend}"
+        return f"{heats}{load}:{temperatures} {self.frame.standing(cdu.known_k)} {cdu.trend}"
 
     def _digits(self, setting: Setting) -> str:
         digits = ""

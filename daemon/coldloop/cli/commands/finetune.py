@@ -40,6 +40,9 @@ def finetune(
     steps: Annotated[
         int | None, typer.Option(metavar="N", min=1, help="Train so many steps, not whole epochs.")
     ] = None,
+    learning_rate: Annotated[
+        float | None, typer.Option(metavar="RATE", help="The peak, in place of the preset's.")
+    ] = None,
     start_from: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Build on this adapter.")
     ] = None,
@@ -59,6 +62,10 @@ def finetune(
         raise InputError(f"--preset {preset} is not known. Write one of {', '.join(PRESETS)}.")
     chosen = PRESETS[preset.lower()]
     chosen = replace(chosen, model=model or chosen.model, epochs=epochs or chosen.epochs)
+    if learning_rate is not None:
+        if not 0 < learning_rate < 1:
+            raise InputError(f"--learning-rate {learning_rate} will not do. Write one like 3e-4.")
+        chosen = replace(chosen, learning_rate=learning_rate)
     try:
         from coldloop.training.llm import finetune as tuning
     except ModuleNotFoundError as error:
