@@ -80,7 +80,7 @@ class Hybrid:
 
         own, llm = _action(rl), _action(advice)
         checked, blocked = self._checked(observation, own, llm, deviation_k)
-        weights = dict(
+        weights: dict[str, Any] = dict(
             zip(_FIELDS, (alpha, alpha, site.per_branch(alpha), tower_alpha), strict=True)
         )
         blend: dict[str, Any] = {
@@ -161,7 +161,7 @@ def _action(proposal: Proposal) -> dict[str, Floats]:
 
 
 def _abstains(proposal: Proposal, site: coldloop.Site) -> Bools:
-    return np.zeros(site.n_cdus, bool) | np.asarray(proposal.abstain, dtype=bool)
+    return np.broadcast_to(np.asarray(proposal.abstain, dtype=bool), site.n_cdus)
 
 
 @coldloop.hookimpl

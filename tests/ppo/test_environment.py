@@ -56,7 +56,7 @@ def test_an_episode_is_cut_short_at_its_length():
 
 
 def test_a_policy_is_given_in_training_what_it_is_given_in_service():
-    settings = load(None, ["site.cdus=2", "site.branches=[2, 3]", "limits.branch_trip_k=305"])
+    settings = load(None, ["site.cdus=2", "site.branches=[2, 3]", "limits.branch_trip_k=313"])
     halls, random = Halls(settings, Twins(settings)), np.random.default_rng(3)
     halls.reset(random, 40)
     rules, state = Rules(halls.site, settings.limits, settings.objective, 15.0), None

@@ -3,6 +3,8 @@
 import coldloop
 from coldloop_plugins.ppo.controller import Ppo
 
+__all__ = ["Ppo"]
+
 
 @coldloop.hookimpl
 def coldloop_controllers() -> dict[str, coldloop.Factory]:

@@ -74,7 +74,8 @@ class Ppo:
         """As `decide`, but the cabinet policy is given `amend` of the meta policy's goals."""
         self._policy = policy = self._policy_for(observation.objective)
         names = (*policy.metadata.inputs, *reasons.NEEDED, "branch_temperature_k")
-        inputs = self._grid.tensors({name: [INPUTS[name].read(observation)] for name in names})
+        values = {name: np.asarray(INPUTS[name].read(observation))[None] for name in names}
+        inputs = self._grid.tensors(values)
         seen = self._seen(inputs)
         if not seen.any():
             return None

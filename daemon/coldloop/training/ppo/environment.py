@@ -80,7 +80,7 @@ class CoolingEnv(gymnasium.Env[Vector, Vector]):
         parts = {name: np.asarray(action, float)[None, at] for name, at in self.actuated.items()}
 
         def within(name: str, bounds: tuple[float, float]) -> Floats:
-            part = parts.get(name, np.zeros((1, 1)))
+            part: Floats = parts.get(name, np.zeros((1, 1)))
             return bounds[0] + (bounds[1] - bounds[0]) * (part + 1) / 2
 
         halls.step(
