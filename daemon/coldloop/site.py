@@ -112,7 +112,8 @@ class Site:
         """Scales each CDU's weights to sum to 1. Unknown or all-zero ones give equal shares."""
         total = self.per_branch(self.sum_by_cdu(weights))
         if total.min() > 0 and total.max() < np.inf:
-            return weights / total
+            shares: Floats = weights / total
+            return shares
         usable = np.isfinite(total) & (total > 0)
         return np.where(usable, weights / np.where(usable, total, 1.0), self.equal_shares)
 

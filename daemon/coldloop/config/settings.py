@@ -139,7 +139,8 @@ class Settings(Table):
     )
     workload: WorkloadSettings = Field(default_factory=WorkloadSettings)
     controllers: dict[str, ControllerSettings] = Field(default_factory=dict)
-    plugins: PluginSettings = Field(default={})  # Validated, so its folder is beside the config.
+    # An empty table, so that it is validated with the rest and its folder is beside the config.
+    plugins: PluginSettings = Field(default={})  # type: ignore[assignment]
     journal: JournalSettings = Field(default_factory=JournalSettings)
     metrics: MetricSettings = Field(default_factory=MetricSettings)
     llm: LlmSettings = Field(default_factory=LlmSettings)

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -32,7 +33,7 @@ PLAUSIBLE = {
 
 def sense(reading: Reading) -> Reading:
     """The same reading, rounded, with each implausible value unknown."""
-    values = {}
+    values: dict[str, Any] = {}
     for name, (low, high, decimals) in PLAUSIBLE.items():
         value, scale = getattr(reading, name), 10.0**decimals
         if isinstance(value, np.ndarray) and value.ndim:

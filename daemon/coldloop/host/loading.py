@@ -115,7 +115,7 @@ def catalogue(spec: Spec) -> list[dict[str, Any]]:
             for name, factory in source.load().items()
         ]
 
-    found = []
+    found: list[dict[str, Any]] = []
     for source, listed, problem in survey(sources(spec.folder), rows):
         failed = {"name": source.name, "source": source.label, "version": "", "about": ""}
         found += listed or [failed | {"needs": [], "lacks": [], "error": problem or "it is empty"}]

@@ -124,14 +124,14 @@ def survey(
             pipe = next(pipe for pipe in running if pipe in ready)
             source, process = running[pipe]
             try:
-                result = pipe.recv()
+                seen, problem = pipe.recv()
             except EOFError:
                 process.join(1)
-                result = None, f"its import ended the process, with status {process.exitcode}"
+                seen, problem = None, f"its import ended with exit status {process.exitcode}"
             process.kill()
             process.join()
             del running[pipe]
-            yield source, *result
+            yield source, seen, problem
         for source, _ in running.values():
             yield source, None, f"its import took more than {IMPORT_TIMEOUT_S:.0f} s"
     finally:

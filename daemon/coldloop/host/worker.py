@@ -32,7 +32,7 @@ def main() -> None:
         return
     try:
         controller, hello = make(spec)
-        lines = getattr(controller, "check", list)() if job == "check" else []
+        lines: list[object] = getattr(controller, "check", list)() if job == "check" else []
     except Exception as error:
         status = error.exit_status if isinstance(error, coldloop.ColdloopError) else 2
         parent.send({"refused": describe_error(error), "status": status})

@@ -154,7 +154,7 @@ class Decoder(_Block):
             **dict(zip(_SCALARS, parts[3].tolist(), strict=True)),
             in_force=Setpoints(*in_force) if held else None,
             in_control=in_control,
-            has_bms=fields.get("has_bms", False),
+            has_bms=fields["has_bms"],
             alarms=plant_alarms,
         )
         before, previous = self._start(reading)
@@ -195,7 +195,7 @@ class Decoder(_Block):
             )
         return state, Setpoints(*previous)
 
-    def _offer(self, prefix: str, arrays: list[Floats | None]) -> Offer:
+    def _offer(self, prefix: str, arrays: list[Any]) -> Offer:
         controller, version, digest, standing, fault = self._values[f"{prefix}who"]
         age_s, latency_s = self._values[f"{prefix}age"]
         said, doubts = self._values[f"{prefix}said"]

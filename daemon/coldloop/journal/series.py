@@ -33,4 +33,5 @@ class Series:
         words = np.frombuffer(data, np.uint8).reshape(8, -1).T.copy().view("<i8").reshape(2, -1)
         self._whole = self._whole + ((words[0] >> 1) ^ -(words[0] & 1))
         self._rest = self._rest ^ words[1]
-        return ((self._whole / self._scale).view(np.int64) ^ self._rest).view(np.float64)
+        bits: NDArray[np.int64] = (self._whole / self._scale).view(np.int64) ^ self._rest
+        return bits.view(np.float64)

@@ -54,7 +54,8 @@ def export(
 
 def _write_csv(rows: Iterable[dict[str, Any]]) -> None:
     """A new header is written wherever the site, and so the columns, changed."""
-    writer, header = csv.writer(sys.stdout), []
+    writer = csv.writer(sys.stdout)
+    header: list[str] = []
     for row in rows:
         if list(row) != header:
             writer.writerow(header := list(row))
