@@ -59,7 +59,7 @@ def scores(workload: Csv, policies: Policies, overrides: options.Set = None) -> 
             f"{found.gap_closed(result):.1%}",
             f"{result['peak_k'] - ZERO_C_K:.2f}",
             f"{result['cooling_power_w'] / 1e3:.1f}",
-            f"{result['fallback_share']:.1%}",
+            f"{result['fallback_share']:.1%}" if name != "bound" else "",
         )
 
 

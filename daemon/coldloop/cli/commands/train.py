@@ -16,7 +16,7 @@ app = typer.Typer()
 _LINES_EVERY_S = 15.0
 
 
-@app.command()
+@app.command(rich_help_panel="Compare and train")
 def train(
     config: options.Config = None,
     recipe: Annotated[str, typer.Option(metavar="NAME", help="tuned or paper.")] = "tuned",
