@@ -12,7 +12,7 @@ from coldloop.text import plain
 app = typer.Typer()
 
 
-@app.command()
+@app.command(rich_help_panel="Compare and train")
 def dataset(
     config: options.Config = None,
     out: Annotated[Path, typer.Option(metavar="DIR", help="A new folder.")] = Path("dataset"),

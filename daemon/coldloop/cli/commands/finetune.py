@@ -21,7 +21,7 @@ _UNITS = {
 }
 
 
-@app.command()
+@app.command(rich_help_panel="Compare and train")
 def finetune(
     data: Annotated[
         list[Path], typer.Argument(metavar="DATASET...", help="Folders from `coldloop dataset`.")
