@@ -24,7 +24,7 @@ from coldloop.twin.workload import open_workload
 from coldloop_plugins.ppo import Ppo
 from coldloop_plugins.ppo.policy import SHIPPED, Policy
 
-Csv = Annotated[Path, typer.Argument(help="A workload file, of which the first 24 h are run.")]
+Csv = Annotated[Path, typer.Argument(help="A workload file, which is run from its start.")]
 Policies = Annotated[list[str], typer.Argument(help="Names of shipped policies, or files.")]
 
 DAY_S = 86_400.0
@@ -33,14 +33,21 @@ _GROUPS = ("exchanger", "tower", "flow", "lags")
 app = typer.Typer(add_completion=False)
 
 
-def study(workload: Path, others: list[str], policies: list[str], *sets: str, bound: bool) -> Study:
+def study(
+    workload: Path,
+    others: list[str],
+    policies: list[str],
+    *sets: str,
+    bound: bool,
+    duration_s: float = DAY_S,
+) -> Study:
     """The policies are run as p0, p1 and so on, after the `others`."""
     names, tables = [f"p{place}" for place in range(len(policies))], ["plant.engine=direct"]
     for name, policy in zip(names, policies, strict=True):
         where = policy if policy in SHIPPED else str(Path(policy).absolute())
         tables.append(f'controllers.{name}={{use="ppo", policy={json.dumps(where)}}}')
     settings = options.settings(None, [*tables, *sets], workload)
-    return evaluate(settings, [*others, *names], Plan(duration_s=DAY_S), bound=bound, jobs=1)
+    return evaluate(settings, [*others, *names], Plan(duration_s=duration_s), bound=bound, jobs=1)
 
 
 def row(*cells: object) -> None:
@@ -48,9 +55,14 @@ def row(*cells: object) -> None:
 
 
 @app.command()
-def scores(workload: Csv, policies: Policies, overrides: options.Set = None) -> None:
+def scores(
+    workload: Csv, policies: Policies, duration: str = "24h", overrides: options.Set = None
+) -> None:
     """The share of the way from `fixed` to the bound. When tracking, the target is 70%."""
-    found = study(workload, ["fixed", "baseline"], policies, *(overrides or ()), bound=True)
+    sets, duration_s = overrides or (), options.seconds(duration, "--duration")
+    found = study(
+        workload, ["fixed", "baseline"], policies, *sets, bound=True, duration_s=duration_s
+    )
     row("Controller", "Weighted reward", "Closed", "Peak, °C", "Fans and pumps, kW", "Fallback")
     for name, result in zip(["fixed", "baseline", *policies, "bound"], found.columns, strict=True):
         row(
@@ -91,7 +103,7 @@ def _peaks_k(workload: Path, policy: str, corners: Floats, sets: list[str]) -> F
 
 @app.command()
 def mismatch(workload: Csv, policies: Policies, overrides: options.Set = None) -> None:
-    """The peak at each corner of ±25%. Where a policy trips, `baseline` should trip too."""
+    """A day's peak at each corner of ±25%. Where a policy trips, `baseline` should trip too."""
     corners, sets = (
         np.array(list(itertools.product((0.75, 1.25), repeat=len(_GROUPS)))),
         overrides or [],
