@@ -60,7 +60,7 @@ def _joined(address: str, home: str | None) -> Iterator[Runner]:
     try:
         import ray
     except ImportError:
-        raise InputError("--ray needs Ray. Run: pip install 'coldloop[ray]'") from None
+        raise InputError("--ray needs Ray. In a clone, run: pip install '.[ray]'") from None
     if address not in ("auto", "local"):
         _knock(address)
     try:
