@@ -66,7 +66,9 @@ def tiny(torch, tmp_path_factory):
 
 def test_a_few_real_steps_make_an_adapter_that_llama_server_serves(torch, data, monkeypatch):
     monkeypatch.setenv("OMP_NUM_THREADS", "1")
-    report = json.loads(command("finetune", data, "--steps", 10, "--json").stdout)
+    # More steps than the lesson needs, so that it survives being rounded to 8 bits.
+    done = command("finetune", data, "--steps", 18, "--learning-rate", 1.5e-3, "--json")
+    report = json.loads(done.stdout)
     assert report["held_out"]["valid"] == 2
     assert report["held_out"]["error"]["supply_k"] < 0.01
     config = json.loads(Path("adapter/adapter_config.json").read_text())
