@@ -84,7 +84,7 @@ class Parameters:
             factor = np.asarray(given, dtype=float)
             if not ((factor >= 0.1) & (factor <= 10)).all():
                 raise InputError(
-                    f"plant.mismatch.{name} = {given} is not between 0.1 and 10. "
+                    f"plant.mismatch.{name} = {factor} is not between 0.1 and 10. "
                     "Write a factor, such as 0.75 for a quarter less."
                 )
             scaled = replace(scaled, **{key: getattr(scaled, key) * factor for key in known[name]})

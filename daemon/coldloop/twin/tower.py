@@ -85,7 +85,8 @@ class Tower:
         running = self._running(np.maximum(demand, _LEAST_SPEED))
         fan_off = clip(1 - demand / _LEAST_SPEED, 0.0, 1.0)
         bypassed = np.maximum(demand / _FULL_BYPASS, 0.0)
-        return running - fan_off * (self._least - self._free) - bypassed * self._free
+        result: Floats = running - fan_off * (self._least - self._free) - bypassed * self._free
+        return result
 
     def demand(self, effectiveness: Value) -> Floats:
         """The demand that comes nearest to an effectiveness."""
@@ -100,7 +101,8 @@ class Tower:
         a, b, c = self._curve
         ratio = np.minimum(self._at_full_speed / speed, _MOST_LIQUID_GAS)
         approach_k = np.maximum(a + ratio * (b + ratio * c), 0.05 * ratio * self._range_k)
-        return self._range_k / (self._range_k + approach_k)
+        effectiveness: Floats = self._range_k / (self._range_k + approach_k)
+        return effectiveness
 
 
 def fan_fraction(demand: Value) -> Floats:
