@@ -38,29 +38,25 @@ class Learner(PPO):
         self._setup_model()
         self.set_logger(logger)
         self._by_scenario = (steps, len(features) // copies, copies, -1)
+        self._taken: list[tuple[Tensor, Tensor]] = []
+        self._earned: list[Floats] = []
 
     @torch.no_grad()
     def act(self, features: Tensor) -> Tensor:
         rows = features.reshape(self.n_envs, -1)
-        self._taken = rows, *self.policy(rows)
-        action: Tensor = self._taken[1]
+        action = self.policy.get_distribution(rows).sample()
+        self._taken.append((rows, action))
         if isinstance(self.action_space, spaces.Box):
             action = action.clamp(self.action_space.low.min(), self.action_space.high.max())
         return action.reshape(*features.shape[:-1], -1)
 
     def earn(self, reward: Floats) -> None:
-        rows, action, value, log_probability = self._taken
-        going_on = np.zeros(self.n_envs)
-        self.rollout_buffer.add(
-            rows.numpy(), action.numpy(), reward.ravel(), going_on, value, log_probability
-        )
+        self._earned.append(reward.ravel())
 
     def improve(self, features: Tensor, remaining: float, step: int) -> None:
         """Learns from a full buffer. Episodes are only ever cut short, and only between buffers."""
         buffer = self.rollout_buffer
-        with torch.no_grad():
-            value = self.policy.predict_values(features.reshape(self.n_envs, -1))
-        buffer.compute_returns_and_advantage(value, np.zeros(self.n_envs))
+        self._fill(features.reshape(self.n_envs, -1))
         if self._by_scenario[2] > 1:
             # Load and weather move the reward far more than an action does. What the copies of a
             # scenario have in common is their doing, and taking it out leaves the action's.
@@ -71,6 +67,19 @@ class Learner(PPO):
         self.train()
         self.logger.dump(step)
         buffer.reset()
+
+    @torch.no_grad()
+    def _fill(self, last_rows: Tensor) -> None:
+        """Values and probabilities for all steps at once, which costs less than step by step."""
+        rows, actions = (torch.stack(each) for each in zip(*self._taken, strict=True))
+        values, logs, _ = self.policy.evaluate_actions(rows.flatten(0, 1), actions.flatten(0, 1))
+        values, logs = (each.reshape(-1, self.n_envs) for each in (values, logs))
+        buffer, going_on = self.rollout_buffer, np.zeros(self.n_envs)
+        steps = zip(rows.numpy(), actions.numpy(), self._earned, values, logs, strict=True)
+        for row, action, reward, value, log_probability in steps:
+            buffer.add(row, action, reward, going_on, value, log_probability)
+        buffer.compute_returns_and_advantage(self.policy.predict_values(last_rows), going_on)
+        self._taken, self._earned = [], []
 
     def saved(self) -> dict[str, Any]:
         return {"policy": self.policy.state_dict(), "adam": self.policy.optimizer.state_dict()}

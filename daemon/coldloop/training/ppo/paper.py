@@ -101,7 +101,7 @@ class Paper:
         )
         self.cabinet = Level(
             actions=spaces.Box(-1.0, 1.0, (2 + _BRANCHES,)),
-            policy_kwargs={"net_arch": [_WIDTH, _WIDTH], **_ADAM},
+            policy_kwargs={"net_arch": [_WIDTH, _WIDTH], "activation_fn": nn.ReLU, **_ADAM},
             ppo=_TABLE_1 | {"learning_rate": 3e-4, "gamma": 0.9, "ent_coef": 0.05},
         )
 
