@@ -108,6 +108,10 @@ class Site:
         """Each CDU's value, repeated for each of its branches."""
         return values.take(self.cdu_of_branch, axis=-1)
 
+    def siblings(self, flags: Bools) -> Bools:
+        """Every branch of each CDU that has a flagged one."""
+        return self.per_branch(self.any_by_cdu(flags))
+
     def shares(self, weights: Floats) -> Floats:
         """Scales each CDU's weights to sum to 1. Unknown or all-zero ones give equal shares."""
         total = self.per_branch(self.sum_by_cdu(weights))
@@ -116,6 +120,20 @@ class Site:
             return shares
         usable = np.isfinite(total) & (total > 0)
         return np.where(usable, weights / np.where(usable, total, 1.0), self.equal_shares)
+
+    def lift(self, shares: Floats, floor: Floats) -> Floats:
+        """Lifts shares to their floors, at the cost of the others' surplus, so the sum stays 1."""
+        short = shares < floor
+        if not short.any():
+            return shares
+        spare = np.maximum(1.0 - self.per_branch(self.sum_by_cdu(floor)), 0.0)
+        lifted = floor + spare * self.shares(np.maximum(shares - floor, 0.0))
+        return np.where(self.siblings(short), lifted, shares)
+
+
+def clip(value: Floats | float, low: Floats | float, high: Floats | float) -> Floats:
+    result: Floats = np.minimum(np.maximum(value, low), high)  # A third of np.clip's cost.
+    return result
 
 
 def numbered(count: int) -> tuple[str, ...]:

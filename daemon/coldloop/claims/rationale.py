@@ -9,7 +9,8 @@ from coldloop.claims.check import CLAIMS, MAX_CHARACTERS, check_sentences
 from coldloop.claims.facts import Facts, Series, numbers_in, series_of
 from coldloop.claims.places import Names, names_of
 from coldloop.claims.sentences import Sentence, read
-from coldloop.signals import Observation, Proposal, Setpoints
+from coldloop.control.proposals import complete
+from coldloop.signals import Observation, Proposal
 from coldloop.site import ACTUATORS, Bools, Floats, Site
 
 
@@ -28,21 +29,14 @@ def check_rationale(
         return (f"it could not be checked ({type(error).__name__})",)
 
 
+def prepare_checks(site: Site) -> None:
+    """Indexes the site's names. At 1,000 CDUs that would hold up the first answer by 50 ms."""
+    read(f"CDU {site.cdus[0]} is at 30 °C.", names_of(site))
+
+
 @lru_cache(maxsize=64)
 def _claims(text: str, names: Names) -> list[Sentence]:
     return [sentence for sentence in read(text, names) if sentence.kinds & CLAIMS]
-
-
-def asked_for(site: Site, proposal: Proposal, otherwise: Setpoints, actuator: str) -> Floats:
-    """What a proposal asks of one actuator, and `otherwise` for all that it leaves out."""
-    value, rest = getattr(proposal, ACTUATORS[actuator]), getattr(otherwise, ACTUATORS[actuator])
-    if value is None:
-        return np.asarray(rest)
-    asked = site.shares(np.asarray(value)) if actuator == "valve" else np.asarray(value)
-    if proposal.abstain is None or actuator == "tower":
-        return asked
-    abstain = np.asarray(proposal.abstain)
-    return np.where(site.per_branch(abstain) if actuator == "valve" else abstain, rest, asked)
 
 
 def _facts(names: Names, seen: Observation, proposal: Proposal) -> Facts:
@@ -52,7 +46,8 @@ def _facts(names: Names, seen: Observation, proposal: Proposal) -> Facts:
         if quantity not in known:
             values = series_of(quantity, seen, {"before": seen.command, "baseline": seen.baseline})
             if quantity in ACTUATORS:
-                values["now"] = asked_for(names.site, proposal, seen.baseline, quantity)
+                asked = getattr(complete(proposal, seen.baseline, names.site), ACTUATORS[quantity])
+                values["now"] = names.site.shares(asked) if quantity == "valve" else asked
             elif quantity == "approach":
                 values["now"] = np.asarray(series("tower")["now"] - seen.wet_bulb_k)
             elif quantity == "branch":

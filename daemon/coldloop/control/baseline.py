@@ -9,10 +9,10 @@ import math
 
 import numpy as np
 
-from coldloop.control.guard import clip, lift, toward
+from coldloop.control.guard import toward
 from coldloop.control.record import Rules
 from coldloop.signals import Measurements, Setpoints
-from coldloop.site import Bools, Floats
+from coldloop.site import Bools, Floats, clip
 
 _TRIM_K = 1.0  # An error of more than this trims no faster,
 _RESPOND_K = 12.0  # and one of more than this responds no faster.
@@ -110,7 +110,7 @@ def _valves(rules: Rules, seen: Measurements, previous: Floats) -> Floats:
     load = clip(site.shares(seen.branch_power_w) / site.equal_shares, 0.4, 2.0)
     # In steps of 2% of an equal share, so that a flickering load does not wear the valves.
     weights = np.rint(50 * lean * load)
-    wanted = lift(site, site.shares(weights), limits.valve_floor * site.equal_shares)
+    wanted = site.lift(site.shares(weights), limits.valve_floor * site.equal_shares)
     step = min(limits.valve_slew_per_s, 1 / _VALVE_SWEEP_S) * rules.period_s
     return toward(site, site.shares(previous), wanted, step)
 

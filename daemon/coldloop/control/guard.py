@@ -17,7 +17,7 @@ from numpy.typing import ArrayLike
 
 from coldloop.config.rules import Limits
 from coldloop.signals import Command, Setpoints
-from coldloop.site import Bools, Floats, Ints, Site
+from coldloop.site import Bools, Floats, Ints, Site, clip
 
 # A smaller change is rounding: it is made, but not reported.
 _NOTICEABLE = 1e-4
@@ -142,13 +142,13 @@ def _bound_valves(
     power_w: Floats,
 ) -> None:
     floor = limits.valve_floor * site.equal_shares
-    previous = lift(site, site.shares(clip(valves.previous, 0.0, 1e9)), floor)
+    previous = site.lift(site.shares(clip(valves.previous, 0.0, 1e9)), floor)
     valves.apply("range", site.shares(clip(valves.value, 0.0, 1e9)))
-    valves.apply("valve_floor", lift(site, valves.value, floor))
+    valves.apply("valve_floor", site.lift(valves.value, floor))
     never_closing = np.where(blind, previous, floor)
     if blind.any():
-        evened = lift(site, site.equal_shares, never_closing)
-        valves.apply("blind", np.where(_siblings(site, blind), evened, valves.value))
+        evened = site.lift(site.equal_shares, never_closing)
+        valves.apply("blind", np.where(site.siblings(blind), evened, valves.value))
 
     valves.apply("slew", toward(site, previous, valves.value, limits.valve_slew_per_s * dt_s))
 
@@ -157,18 +157,8 @@ def _bound_valves(
         load = site.shares(clip(power_w, 0.0, 1e9))
         wanted = site.shares(np.where(tripped, 2 * np.maximum(load, site.equal_shares), load))
         hottest = temperature_k >= site.per_branch(site.max_by_cdu(temperature_k))
-        rescue = lift(site, wanted, np.where(hottest & tripped, previous, never_closing))
-        valves.apply("trip", np.where(_siblings(site, tripped), rescue, valves.value))
-
-
-def lift(site: Site, shares: Floats, floor: Floats) -> Floats:
-    """Lifts shares to their floors, at the cost of the others' surplus, so the sum stays 1."""
-    short = shares < floor
-    if not short.any():
-        return shares
-    spare = np.maximum(1.0 - site.per_branch(site.sum_by_cdu(floor)), 0.0)
-    lifted = floor + spare * site.shares(np.maximum(shares - floor, 0.0))
-    return np.where(_siblings(site, short), lifted, shares)
+        rescue = site.lift(wanted, np.where(hottest & tripped, previous, never_closing))
+        valves.apply("trip", np.where(site.siblings(tripped), rescue, valves.value))
 
 
 def toward(site: Site, shares: Floats, wanted: Floats, step: float) -> Floats:
@@ -176,12 +166,3 @@ def toward(site: Site, shares: Floats, wanted: Floats, step: float) -> Floats:
     move = wanted - shares
     largest = site.per_branch(site.max_by_cdu(np.abs(move)))
     return np.where(largest > step, shares + move * (step / np.maximum(largest, step)), wanted)
-
-
-def _siblings(site: Site, flags: Bools) -> Bools:
-    """Every branch of each CDU that has a flagged one."""
-    return site.per_branch(site.any_by_cdu(flags))
-
-
-def clip(value: Floats, low: Floats | float, high: Floats | float) -> Floats:
-    return np.minimum(np.maximum(value, low), high)  # np.clip costs three times as much.

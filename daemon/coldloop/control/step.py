@@ -7,12 +7,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from coldloop.control.baseline import baseline
-from coldloop.control.guard import Verdict, clip, guard
+from coldloop.control.guard import Verdict, guard
 from coldloop.control.proposals import complete, is_silent
 from coldloop.control.record import BASELINE, Offer, Rules, Shadow, State, TickRecord
 from coldloop.control.sensing import overlay, sense, sensor_alarm, smooth
 from coldloop.signals import Alarm, Observation, Proposal, Reading, Setpoints
-from coldloop.site import SENSORS, Floats
+from coldloop.site import SENSORS, Floats, clip
 
 _HAND_BACK = {
     "leak": "A leak is reported, or cannot be ruled out.",

@@ -14,6 +14,7 @@ from coldloop.control import supervisor
 from coldloop.control.proposals import Invalid, validate
 from coldloop.control.record import Fault, Offer
 from coldloop.control.supervisor import Standing
+from coldloop.host.messages import pack_observation
 from coldloop.host.spec import Hello, Spec
 from coldloop.signals import Observation, Proposal
 from coldloop.text import plain
@@ -117,7 +118,7 @@ class Seat:
         if self._ready and self._request is None and now_s + 1e-6 >= self._next_ask_s:
             self._next_ask_s = now_s + self.hello.period_s
             self._request = _Request(now_s, time.monotonic())
-            self._child.send(observation)
+            self._child.send(pack_observation(observation))
             # A controller that was slow last time is not waited for.
             budget_s = self._wait_s if wait and self._quick else 0.0
             fresh_s = await self._collect(now_s, budget_s)

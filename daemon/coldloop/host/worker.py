@@ -2,6 +2,7 @@
 
 import contextlib
 import faulthandler
+import gc
 import resource
 from collections.abc import Mapping
 from dataclasses import asdict
@@ -11,9 +12,10 @@ from typing import Any
 import coldloop
 from coldloop import wire
 from coldloop.child import Parent
-from coldloop.claims import check_rationale
+from coldloop.claims import check_rationale, prepare_checks
 from coldloop.control.proposals import Invalid, validate
 from coldloop.host.loading import catalogue, make
+from coldloop.host.messages import unpack_observation
 from coldloop.host.sources import describe_error
 from coldloop.host.spec import Spec
 
@@ -37,9 +39,11 @@ def main() -> None:
         status = error.exit_status if isinstance(error, coldloop.ColdloopError) else 2
         parent.send({"refused": describe_error(error), "status": status})
         return
+    prepare_checks(spec.site)
     parent.send({"hello": asdict(hello), "lines": [str(line) for line in lines]})
+    gc.freeze()  # A full collection would otherwise walk every import, inside some answer.
     while True:
-        parent.send(_answer(controller, spec, parent.receive()))
+        parent.send(_answer(controller, spec, unpack_observation(parent.receive(), spec.site)))
 
 
 def _limit_memory(megabytes: int) -> None:

@@ -68,6 +68,7 @@ class Encoder(_Block):
     def __init__(self, rules: Rules) -> None:
         super().__init__(rules)
         self._compressor = zstandard.ZstdCompressor(level=1, write_checksum=True)
+        self._proposal: Proposal | None = None
 
     def encode(self, record: TickRecord) -> bytes:
         reading, proposal = record.reading, record.offer.proposal
@@ -78,7 +79,11 @@ class Encoder(_Block):
             parts += [a if v is None else v for v, a in zip(values, self._absent, strict=True)]
         vector = self._series.encode(np.concatenate(parts, axis=None, dtype=float))
 
-        packed = {name: wire.pack(value) for name, value in _small_fields(record)}
+        fields = dict(_small_fields(record))
+        if self._fields and proposal is not None and proposal is self._proposal:
+            del fields["said"]  # It is held from the last tick, and its details may be large.
+        self._proposal = proposal
+        packed = {name: wire.pack(value) for name, value in fields.items()}
         if not self._fields:
             packed["start"] = wire.pack([_pack_state(record.before), record.previous.arrays()])
         changed = {name: data for name, data in packed.items() if self._fields.get(name) != data}

@@ -15,10 +15,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from coldloop.signals import Setpoints
-from coldloop.site import Bools, Floats, Site
+from coldloop.site import Bools, Floats, Site, clip
 from coldloop.twin.parameters import CABINETS_PER_CDU, WATER_J_PER_KG_K, Parameters, Value
 from coldloop.twin.state import Outputs, State
-from coldloop.twin.tower import Tower, clip, fan_fraction
+from coldloop.twin.tower import Tower, fan_fraction
 
 _LEAST_OPENING = 0.05
 # A shut valve or a stopped pump still lets a trickle through, which keeps temperatures finite.

@@ -8,7 +8,7 @@ least speed, and below 0 a bypass opens, so that the water does not freeze in an
 import numpy as np
 
 from coldloop.signals import ZERO_C_K
-from coldloop.site import Floats
+from coldloop.site import Floats, clip
 from coldloop.twin.parameters import Parameters, Value
 
 _LEAST_SPEED = 0.3
@@ -40,11 +40,6 @@ _YORK = np.array(
 _WET_BULB_C = (-30.0, 30.0)
 _RANGE_K = (1.1, 22.2)
 _MOST_LIQUID_GAS = 3.5
-
-
-def clip(value: Value, low: Value, high: Value) -> Floats:
-    result: Floats = np.minimum(np.maximum(value, low), high)  # A third of np.clip's cost.
-    return result
 
 
 def york(wet_bulb_c: Value, range_k: Value) -> tuple[Floats, Floats, Floats]:

@@ -23,6 +23,8 @@ from coldloop_plugins.ppo.policy import SHIPPED, Policy
 
 _BY_OBJECTIVE = {"track": "tuned", "energy": "tuned-energy"}
 _FIELDS = {"supply": "supply_k", "dp": "dp_kpa", "valve": "valves"}
+#: Up to so many CDUs, probing them all along with the action costs less than a second call does.
+_PROBED_WHOLE = 16
 
 
 class PpoOptions(coldloop.Options):
@@ -84,19 +86,32 @@ class Ppo:
         plan = self._planned(observation, inputs, seen)
         goals_k = amend(plan.goals_k)
         inputs["goal_k"] = goals_k[None, seen].astype(np.float32)
-        action = {name: _spread(answer[0], seen) for name, answer in policy.cabinet(inputs).items()}
-        rationale, facts = self._explain(observation, inputs, seen, goals_k, plan)
+        cdu = self._most_pressing(observation, goals_k, seen)
+        action, effects = self._ask_cabinet(inputs, int(np.count_nonzero(seen[:cdu])))
 
-        limits, held = observation.limits, observation.baseline
-        valves = self._floored(self._grid.flat(action["valves"]), limits.valve_floor)
+        site, limits, held = self._site, observation.limits, observation.baseline
+        supply_k = _spread(action["supply_k"].astype(float).clip(*limits.supply_k), seen)
+        dp_kpa = _spread(action["dp_kpa"].astype(float).clip(*limits.dp_kpa), seen)
+        valves = self._floored(self._grid.flat(_spread(action["valves"], seen)), limits.valve_floor)
+        tower_k, abstain = plan.tower_k, None
+        if not seen.all():
+            supply_k = np.where(seen, supply_k, held.supply_k)
+            dp_kpa = np.where(seen, dp_kpa, held.dp_kpa)
+            valves = np.where(site.per_branch(seen), valves, held.valves)
+            tower_k, abstain = self._wary_tower_k(observation, seen, tower_k), ~seen
         return Proposal(
-            supply_k=np.where(seen, np.clip(action["supply_k"], *limits.supply_k), held.supply_k),
-            dp_kpa=np.where(seen, np.clip(action["dp_kpa"], *limits.dp_kpa), held.dp_kpa),
-            valves=np.where(self._site.per_branch(seen), valves, held.valves),
-            tower_k=np.clip(self._tower_k(observation, seen, plan), *limits.tower_k),
-            abstain=None if seen.all() else ~seen,
-            rationale=rationale,
-            details={"policy": policy.path.name, "goals_k": goals_k, **facts},
+            supply_k=supply_k,
+            dp_kpa=dp_kpa,
+            valves=valves,
+            tower_k=np.clip(tower_k, *limits.tower_k),
+            abstain=abstain,
+            rationale=reasons.rationale(site.cdus[cdu], effects, plan.effects),
+            details={
+                "policy": policy.path.name,
+                "goals_k": goals_k,
+                "explained_cdu": site.cdus[cdu],
+                "effects": effects | plan.effects,
+            },
         )
 
     def _policy_for(self, objective: coldloop.Objective) -> Policy:
@@ -133,9 +148,10 @@ class Ppo:
     def _seen(self, inputs: Tensors) -> Bools:
         """The CDUs for which all that the policy takes is known. It would answer anyway."""
         seen = np.ones(self._site.n_cdus, dtype=bool)
+        if np.isfinite(np.concatenate(list(inputs.values()), axis=None)).all():
+            return seen
         for known in map(np.isfinite, inputs.values()):
-            if not known.all():
-                seen &= known.ndim != HALL and known.reshape(len(seen), -1).all(axis=1)
+            seen &= known.all() if known.ndim == HALL else known.reshape(len(seen), -1).all(axis=1)
         return seen
 
     def _planned(self, observation: Observation, inputs: Tensors, seen: Bools) -> _Plan:
@@ -156,42 +172,41 @@ class Ppo:
         )
         return self._plan
 
-    def _tower_k(self, observation: Observation, seen: Bools, plan: _Plan) -> float:
+    def _most_pressing(self, observation: Observation, goals_k: Floats, seen: Bools) -> int:
+        """The CDU to explain: the farthest from its goal, or under a ceiling the nearest to it."""
+        error_k = observation.branch_temperature_k - self._site.per_branch(goals_k)
+        if self._policy.metadata.objective == "track":
+            error_k = np.abs(error_k)
+        return int(np.where(seen, self._site.max_by_cdu(error_k), -np.inf).argmax())
+
+    def _ask_cabinet(self, inputs: Tensors, explained: int) -> tuple[Tensors, reasons.Effects]:
+        """The action for each CDU in `inputs`, and what moved that of one of them."""
+        ask = self._policy.cabinet
+        moved = [field for name, field in _FIELDS.items() if name in self._site.actuators]
+        if self._site.n_cdus <= _PROBED_WHOLE:
+            return reasons.probe(ask, inputs, moved, explained)
+        one = reasons.some_cdus(inputs, slice(explained, explained + 1))
+        return {n: answer[0] for n, answer in ask(inputs).items()}, reasons.probe(ask, one, moved)[
+            1
+        ]
+
+    def _wary_tower_k(self, observation: Observation, seen: Bools, tower_k: float) -> float:
         """The tower also serves the CDUs that the policy cannot see, and one may be the hottest."""
-        if seen.all():
-            return plan.tower_k
         peaks_k = np.nan_to_num(self._site.max_by_cdu(observation.branch_temperature_k))
         hidden = peaks_k[~seen].max() > peaks_k[seen].max()
-        return min(plan.tower_k, float(observation.baseline.tower_k)) if hidden else plan.tower_k
+        return min(tower_k, float(observation.baseline.tower_k)) if hidden else tower_k
 
     def _floored(self, valves: Floats, valve_floor: float) -> Floats:
         """What the guard would make of them, so that it has no cause to step in."""
-        floor = valve_floor * self._site.equal_shares
-        surplus = np.maximum(self._site.shares(valves) - floor, 0.0)
-        return np.where(
-            np.isfinite(valves), floor + (1 - valve_floor) * self._site.shares(surplus), np.nan
-        )
-
-    def _explain(
-        self, observation: Observation, inputs: Tensors, seen: Bools, goals_k: Floats, plan: _Plan
-    ) -> tuple[str, dict[str, Any]]:
-        """Explains one CDU: the farthest from its goal, or under a ceiling the nearest to it."""
-        site, about = self._site, self._policy.metadata
-        error_k = observation.branch_temperature_k - site.per_branch(goals_k)
-        pressing = site.max_by_cdu(np.abs(error_k) if about.objective == "track" else error_k)
-        chosen = int(np.argmax(pressing[seen]))
-        cdu = site.cdus[np.flatnonzero(seen)[chosen]]
-        moved = [field for name, field in _FIELDS.items() if name in site.actuators]
-        one = reasons.some_cdus(inputs, slice(chosen, chosen + 1))
-        _, found = reasons.probe(self._policy.cabinet, one, moved)
-        parts = [f"At CDU {cdu}, {reasons.sentence(found)}"] if found else []
-        parts += [f"For the hall, {reasons.sentence(plan.effects)}"] if plan.effects else []
-        rationale = " ".join(["The policy was asked again with each reading changed.", *parts])
-        return rationale, {"explained_cdu": cdu, "effects": found | plan.effects}
+        site = self._site
+        lifted = site.lift(site.shares(valves), valve_floor * site.equal_shares)
+        return np.where(np.isfinite(valves), lifted, np.nan)
 
 
 def _spread(values: np.ndarray, seen: Bools) -> Floats:
     """The answers for the CDUs that were seen, among NaN for the rest."""
+    if len(values) == len(seen):
+        return values.astype(float, copy=False)
     whole = np.full((len(seen), *values.shape[1:]), np.nan)
     whole[seen] = values
     return whole

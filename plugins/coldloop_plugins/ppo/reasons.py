@@ -35,9 +35,15 @@ NEEDED = ("goal_k", "supply_in_force_k", "tower_in_force_k")
 
 
 def probe(
-    ask: Callable[[Tensors], Tensors], inputs: Tensors, outputs: Iterable[str]
+    ask: Callable[[Tensors], Tensors],
+    inputs: Tensors,
+    outputs: Iterable[str],
+    cdu: int | None = None,
 ) -> tuple[Tensors, Effects]:
-    """One hall's answers, and what moved them. Each reading is changed in a hall of its own."""
+    """One hall's answers, and what moved them, or moved those for one CDU.
+
+    Each reading is changed in a hall of its own.
+    """
     neutral = {
         "branch_temperature_k": inputs["goal_k"][0, :, None],
         "supply_temperature_k": inputs["supply_in_force_k"][0],
@@ -51,7 +57,8 @@ def probe(
     answers = ask(halls)
     found: Effects = {}
     for output in outputs:
-        by_hall = answers[output].reshape(len(probed) + 1, -1)
+        wanted = answers[output] if cdu is None else answers[output][:, cdu]
+        by_hall = wanted.reshape(len(probed) + 1, -1)
         moved = np.abs(by_hall[1:] - by_hall[0]).max(axis=1).tolist()
         found[output] = {name: round(m, 3) for name, m in zip(probed, moved, strict=True)}
     return {name: answer[0] for name, answer in answers.items()}, found
@@ -61,7 +68,13 @@ def some_cdus(inputs: Tensors, which: Bools | slice) -> Tensors:
     return {name: t if t.ndim == HALL else t[:, which] for name, t in inputs.items()}
 
 
-def sentence(found: Effects) -> str:
+def rationale(cdu: str, at_cdu: Effects, for_hall: Effects) -> str:
+    parts = [f"At CDU {cdu}, {_sentence(at_cdu)}"] if at_cdu else []
+    parts += [f"For the hall, {_sentence(for_hall)}"] if for_hall else []
+    return " ".join(["The policy was asked again with each reading changed.", *parts])
+
+
+def _sentence(found: Effects) -> str:
     """Such as "the supply setpoint follows the load and branch temperature." Strongest first."""
     said = []
     for output, moved in found.items():

@@ -68,11 +68,15 @@ class Client(aiomqtt.Client):
 
     def _on_socket_register_write(self, client: Any, userdata: Any, sock: Any) -> None:
         def write() -> None:
+            # Only QoS 0 is reported from here. Nobody waits for it, and it doubles a write's cost.
+            on_publish, client.on_publish = client.on_publish, None
             try:
                 client.loop_write()
             except Exception as error:
                 if not self._disconnected.done():
                     self._disconnected.set_exception(error)
+            finally:
+                client.on_publish = on_publish
 
         def watch() -> None:
             # aiomqtt would watch the bare number, which by now may be closed, or another's.

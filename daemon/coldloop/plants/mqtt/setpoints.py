@@ -27,7 +27,7 @@ def as_written(output: Output, site: Site, setpoints: Setpoints) -> Floats:
 def as_setpoint(name: str, site: Site, values: Floats) -> Floats:
     """The reverse. One unknown valve makes its CDU's unknown."""
     if name == "valve":
-        unknown = site.per_branch(site.any_by_cdu(np.isnan(values)))
+        unknown = site.siblings(np.isnan(values))
         return np.where(unknown, np.nan, site.shares(values))
     return np.asarray(values.mean()) if name == "tower" else values
 
@@ -103,7 +103,7 @@ class Setpoint:
     def _together(self, flags: Bools) -> Bools:
         """A CDU's valves only make sense as a set, and the tower's places share one value."""
         if self.output.name == "valve":
-            return self._site.per_branch(self._site.any_by_cdu(flags))
+            return self._site.siblings(flags)
         return np.full_like(flags, flags.any()) if self.output.name == "tower" else flags
 
     def _message(self, template: str, index: int, wall: float, value: float = 0.0) -> Message:
