@@ -19,6 +19,7 @@ lint: dev
 
 docs: dev
 	$(BIN)/typer coldloop.cli.main utils docs --name coldloop --title Commands --output docs/commands.md
+	sed -i "s/&#x27;/'/g" docs/commands.md
 
 dev: .venv/dev.stamp
 

@@ -24,7 +24,7 @@ app = typer.Typer(
 )
 _MODULES = [module.name for module in pkgutil.iter_modules(commands.__path__)]
 # The help lists commands in this order, which starts with what a newcomer needs.
-for name in dict.fromkeys(["run", "init", "check", "operate", "why", *_MODULES]):
+for name in dict.fromkeys(["run", "init", "check", "operate", "why", "evaluate", *_MODULES]):
     app.add_typer(importlib.import_module(f"{commands.__name__}.{name}").app)
 
 

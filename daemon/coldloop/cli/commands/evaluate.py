@@ -32,7 +32,7 @@ class _ManyControllers(TyperCommand):
         return super().parse_args(ctx, spelt)
 
 
-@app.command(cls=_ManyControllers)
+@app.command(cls=_ManyControllers, rich_help_panel="Compare and train")
 def evaluate(
     config: options.Config = None,
     controller: Annotated[
