@@ -1,9 +1,6 @@
 """Hot swaps under a running loop, and the daemon's footprint: `python -m benchmarks.swaps`."""
 
 import contextlib
-import signal
-import subprocess
-import sys
 import tempfile
 import time
 from collections.abc import Iterator
@@ -13,6 +10,7 @@ from typing import Any
 import psutil
 import typer
 
+from benchmarks.rig.hall import coldloop
 from coldloop import admin
 from coldloop.errors import ColdloopError
 
@@ -21,16 +19,14 @@ app = typer.Typer(add_completion=False)
 
 @contextlib.contextmanager
 def _daemon(*settings: str) -> Iterator[tuple[psutil.Process, Path]]:
-    with tempfile.TemporaryDirectory() as folder:
-        sets = [word for setting in settings for word in ("--set", setting)]
-        command = [sys.executable, "-m", "coldloop", "run", "--state-dir", folder, *sets]
-        with subprocess.Popen(command, cwd=folder, stderr=subprocess.DEVNULL) as process:
-            try:
-                while process.poll() is None and not (Path(folder) / admin.SOCKET_NAME).exists():
-                    time.sleep(0.1)
-                yield psutil.Process(process.pid), Path(folder)
-            finally:
-                process.send_signal(signal.SIGTERM)
+    sets = [f"--set={setting}" for setting in settings]
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        coldloop(Path(folder), "run", "--state-dir", folder, *sets) as process,
+    ):
+        while process.poll() is None and not (Path(folder) / admin.SOCKET_NAME).exists():
+            time.sleep(0.1)
+        yield psutil.Process(process.pid), Path(folder)
 
 
 def _status(state_dir: Path) -> dict[str, Any]:

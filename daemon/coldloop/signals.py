@@ -1,7 +1,7 @@
 """What flows through a tick. Values are SI, with the unit in the name; NaN means unknown."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Self
 
@@ -12,6 +12,9 @@ from coldloop.config.rules import Limits, Objective
 from coldloop.site import Bools, Floats, Site
 
 ZERO_C_K = 273.15
+
+#: Puts an event in the journal and the log: its kind, a sentence, and facts fit for JSON.
+EventSink = Callable[[str, str, dict[str, Any]], None]
 
 # The setpoints that the Frontier model ships with: where a run starts, for want of a read-back.
 RESTING_SUPPLY_K = 301.15
@@ -30,6 +33,19 @@ class Setpoints:
 
     def arrays(self) -> tuple[Floats, Floats, Floats, Floats]:
         return self.supply_k, self.dp_kpa, self.valves, self.tower_k
+
+    def within(self, limits: Limits) -> "Setpoints":
+        """Brought into their ranges. One that is unknown goes to its lowest."""
+
+        def held(value: Floats, low: float, high: float) -> Floats:
+            return np.asarray(np.fmin(np.fmax(value, low), high))
+
+        return Setpoints(
+            held(self.supply_k, *limits.supply_k),
+            held(self.dp_kpa, *limits.dp_kpa),
+            self.valves,
+            held(self.tower_k, *limits.tower_k),
+        )
 
     @classmethod
     def resting(cls, site: Site, wet_bulb_k: ArrayLike) -> Self:

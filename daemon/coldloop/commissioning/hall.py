@@ -92,13 +92,7 @@ class Hall:
         return np.broadcast_to(np.asarray(value, dtype=float), size)
 
     def _local_setpoints(self) -> Setpoints:
-        rest, limits = Setpoints.resting(self._site, self._wet_bulb_k), self._limits
-        return Setpoints(
-            np.clip(rest.supply_k, *limits.supply_k),
-            np.clip(rest.dp_kpa, *limits.dp_kpa),
-            rest.valves,
-            np.asarray(np.clip(rest.tower_k, *limits.tower_k)),
-        )
+        return Setpoints.resting(self._site, self._wet_bulb_k).within(self._limits)
 
 
 def _air_k(name: str, wanted_k: float) -> float:

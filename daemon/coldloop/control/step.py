@@ -12,7 +12,7 @@ from coldloop.control.proposals import complete, is_silent
 from coldloop.control.record import BASELINE, Offer, Rules, Shadow, State, TickRecord
 from coldloop.control.sensing import overlay, sense, sensor_alarm, smooth
 from coldloop.signals import Alarm, Observation, Proposal, Reading, Setpoints
-from coldloop.site import SENSORS, Floats, clip
+from coldloop.site import SENSORS, Floats
 
 _HAND_BACK = {
     "leak": "A leak is reported, or cannot be ruled out.",
@@ -130,14 +130,7 @@ def _shadow(sensed: Sensed, offer: Offer) -> Shadow:
 
 
 def _resting(reading: Reading, rules: Rules) -> Setpoints:
-    limits = rules.limits
-    rest = Setpoints.resting(rules.site, reading.wet_bulb_k)
-    return Setpoints(
-        clip(rest.supply_k, *limits.supply_k),
-        clip(rest.dp_kpa, *limits.dp_kpa),
-        rest.valves,
-        np.asarray(clip(np.fmax(rest.tower_k, limits.tower_k[0]), *limits.tower_k)),
-    )
+    return Setpoints.resting(rules.site, reading.wet_bulb_k).within(rules.limits)
 
 
 def _smoothed(reading: Reading, state: State | None, time_s: float) -> tuple[Floats, Floats]:

@@ -9,9 +9,8 @@ from coldloop.config.settings import Settings
 from coldloop.control.record import Fault, Offer
 from coldloop.control.supervisor import Standing
 from coldloop.errors import ColdloopError, InputError
-from coldloop.host.seat import Event
 from coldloop.host.team import Team
-from coldloop.signals import Alarm, Observation
+from coldloop.signals import Alarm, EventSink, Observation
 
 #: A candidate must hold a valid answer, with no fault, for so many ticks.
 TRIAL_TICKS = 3
@@ -30,7 +29,12 @@ class _Trial:
 
 class Host:
     def __init__(
-        self, settings: Settings, name: str, clock: Clock, event: Event, locked_out: bool = False
+        self,
+        settings: Settings,
+        name: str,
+        clock: Clock,
+        event: EventSink,
+        locked_out: bool = False,
     ) -> None:
         #: What the next candidate starts from.
         self.settings = settings

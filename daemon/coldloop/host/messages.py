@@ -27,7 +27,8 @@ def pack_observation(seen: Observation) -> Message:
 def unpack_observation(message: Message, site: Site) -> Observation:
     floats, tripped, tables, plain = message
     flat, cdus, branches = np.frombuffer(floats), site.n_cdus, site.n_branches
-    parts, start = [], 0
+    parts: list[Any] = []
+    start = 0
     for size in (branches, branches, branches, cdus, *(cdus, cdus, branches, 1) * 2):
         parts.append(flat[start : start + size])
         start += size

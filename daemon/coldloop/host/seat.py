@@ -3,7 +3,6 @@
 import math
 import os
 import time
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -16,10 +15,8 @@ from coldloop.control.record import Fault, Offer
 from coldloop.control.supervisor import Standing
 from coldloop.host.messages import pack_observation
 from coldloop.host.spec import Hello, Spec
-from coldloop.signals import Observation, Proposal
+from coldloop.signals import EventSink, Observation, Proposal
 from coldloop.text import plain
-
-Event = Callable[[str, str, dict[str, Any]], None]
 
 #: The most of its period that a tick spends waiting for an answer. A slower one counts later.
 WAIT_SHARE = 0.25
@@ -45,7 +42,12 @@ class _Request:
 
 class Seat:
     def __init__(
-        self, spec: Spec, plugins: PluginSettings, clock: Clock, event: Event, standing: Standing
+        self,
+        spec: Spec,
+        plugins: PluginSettings,
+        clock: Clock,
+        event: EventSink,
+        standing: Standing,
     ) -> None:
         self.spec = spec
         self.standing = standing

@@ -8,9 +8,9 @@ from coldloop.clock import Clock
 from coldloop.config.settings import Settings
 from coldloop.control.record import BASELINE, Offer, Rules
 from coldloop.control.supervisor import Standing
-from coldloop.host.seat import Event, Seat
+from coldloop.host.seat import Seat
 from coldloop.host.spec import spec_for
-from coldloop.signals import Alarm, Observation
+from coldloop.signals import Alarm, EventSink, Observation
 
 _BASELINE_OFFER = Offer(controller=BASELINE, version=__version__)
 
@@ -21,7 +21,7 @@ class Team:
         name: str,
         settings: Settings,
         clock: Clock,
-        event: Event,
+        event: EventSink,
         standing: Standing | None = None,
         rules: Rules | None = None,
     ) -> None:

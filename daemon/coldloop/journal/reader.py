@@ -109,16 +109,13 @@ class Reader:
             "WHERE time <= ? AND last_time >= ? ORDER BY tick",
             (until, since),
         )
-        table = np.array(blocks, dtype=float).reshape(-1, len(_TREND) + 1)
-        # A fast run leaves ticks in the future, which the runs after it supersede.
-        table = table[table[:, 1] <= np.minimum.accumulate(table[::-1, 1])[::-1]]
+        table = _current(blocks, len(_TREND) + 1)
         if len(table) and (table[:, -1] - table[:, 0] + 1).sum() <= _MOST_SAMPLES:
             rows = self._rows(
                 "SELECT * FROM samples WHERE tick BETWEEN ? AND ? AND time BETWEEN ? AND ?",
                 (table[0, 0], table[-1, -1], since, until),
             )
-            table = np.array(rows, dtype=float).reshape(-1, len(_TREND))
-            table = table[table[:, 1] <= np.minimum.accumulate(table[::-1, 1])[::-1]]
+            table = _current(rows, len(_TREND))
         return _thinned(table[:, : len(_TREND)], points)
 
     def _block(self, wanted: int, last: int) -> list[Any]:
@@ -149,6 +146,12 @@ class Reader:
             return self._database.execute(query, values).fetchall()
         except sqlite3.DatabaseError as error:
             raise ColdloopError(f"{self._path} cannot be read: {error}.") from None
+
+
+def _current(rows: list[Any], width: int) -> Any:
+    """As a table. A fast run leaves ticks in the future, which the runs after it supersede."""
+    table = np.array(rows, dtype=float).reshape(-1, width)
+    return table[table[:, 1] <= np.minimum.accumulate(table[::-1, 1])[::-1]]
 
 
 def _thinned(table: Any, points: int) -> dict[str, list[Any]]:

@@ -4,12 +4,11 @@ import asyncio
 import contextlib
 import math
 import time
-from collections.abc import Callable
-from typing import Any
 
 from coldloop.child import Child, Gone
 from coldloop.config.settings import Settings
 from coldloop.control.record import TickRecord
+from coldloop.signals import EventSink
 
 _WORKER = "coldloop.narration.worker"
 _START_S = 60.0
@@ -24,9 +23,7 @@ class Narrator:
     `explain.min_interval_s` has passed, the latest waits its turn and the rest are counted.
     """
 
-    def __init__(
-        self, settings: Settings, event: Callable[[str, str, dict[str, Any]], None]
-    ) -> None:
+    def __init__(self, settings: Settings, event: EventSink) -> None:
         self._llm, self._explain, self._event = settings.llm, settings.explain, event
         self._troubles: frozenset[str] = frozenset()
         self._controller: str | None = None

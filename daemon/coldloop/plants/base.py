@@ -2,11 +2,11 @@
 
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any, Protocol, Self
 
-from coldloop.clock import Clock
+from coldloop.clock import Clock, VirtualClock
 from coldloop.control.record import TickRecord
-from coldloop.signals import Reading
+from coldloop.signals import EventSink, Reading
 
 
 class Plant(Protocol):
@@ -29,9 +29,17 @@ class Link:
     #: Carries out an operator's request, such as {"action": "swap", "controller": "ppo"}, given
     #: who sent it. It is journalled. Returns {"ok": bool, "message": str}, and never raises.
     request: Callable[[dict[str, Any], str], Awaitable[dict[str, Any]]]
-    #: Puts an event in the journal and the log: its kind, a sentence, and facts fit for JSON.
-    event: Callable[[str, str, dict[str, Any]], None]
+    event: EventSink
     #: What `coldloop status --json` prints.
     status: Callable[[], dict[str, Any]]
     #: The plain-language account of a tick.
     explain: Callable[[TickRecord], str]
+
+    @classmethod
+    def without_loop(cls) -> Self:
+        """For a plant that is only checked or trained on, in virtual time."""
+
+        async def refuse(_request: dict[str, Any], _who: str) -> dict[str, Any]:
+            return {"ok": False, "message": "No loop is running."}
+
+        return cls(VirtualClock(), refuse, lambda *_: None, dict, lambda _: "")

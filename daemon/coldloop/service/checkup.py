@@ -1,17 +1,14 @@
 """Tries what a run would need, short of controlling anything."""
 
 from collections.abc import AsyncIterator
-from typing import Any
 
 import numpy as np
 
-from coldloop.clock import VirtualClock
 from coldloop.config.settings import Settings
 from coldloop.control.record import BASELINE
 from coldloop.control.sensing import sense, sensor_alarm
 from coldloop.errors import ColdloopError, InputError
 from coldloop.host.inquiry import check_controller, list_controllers
-from coldloop.journal.explain import explain
 from coldloop.plants import open_plant
 from coldloop.plants.base import Link
 from coldloop.signals import ZERO_C_K
@@ -60,10 +57,7 @@ async def check(settings: Settings, controller: str | None) -> AsyncIterator[str
 
 
 async def _plant(settings: Settings) -> str:
-    async def refuse(_request: dict[str, Any], _who: str) -> dict[str, Any]:
-        return {"ok": False, "message": "This is only a check."}
-
-    plant = open_plant(settings, Link(VirtualClock(), refuse, lambda *_: None, dict, explain))
+    plant = open_plant(settings, Link.without_loop())
     if settings.plant.kind == "mqtt":
         return (
             f"Plant: MQTT, in {settings.plant.mode} mode. The broker was not contacted; "

@@ -9,9 +9,9 @@ from typing import Any
 from coldloop.config.settings import Settings
 from coldloop.control.record import TickRecord
 from coldloop.errors import ColdloopError
-from coldloop.host.seat import Event
 from coldloop.service import saved
 from coldloop.service.loop import Loop
+from coldloop.signals import EventSink
 from coldloop.text import plain, some
 
 #: The tables that only a restart can change.
@@ -23,7 +23,7 @@ class Desk:
     def __init__(
         self,
         loop: Loop,
-        event: Event,
+        event: EventSink,
         state_dir: Path | None,
         choices: saved.Saved,
         reread: Callable[[], Settings] | None,

@@ -5,12 +5,11 @@ import math
 import os
 import socket
 import time
-from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
 from coldloop.child import Child, Gone
 from coldloop.config.settings import Settings
+from coldloop.signals import EventSink
 
 _FIRST_WAIT_S = 0.5
 _LONGEST_WAIT_S = 60.0
@@ -24,9 +23,7 @@ def listener(host: str, port: int) -> socket.socket:
 class Page:
     """`event(kind, text, facts)` is told where the page is, and what goes wrong with it."""
 
-    def __init__(
-        self, settings: Settings, state_dir: Path, event: Callable[[str, str, dict[str, Any]], None]
-    ) -> None:
+    def __init__(self, settings: Settings, state_dir: Path, event: EventSink) -> None:
         self._web, self._state_dir, self._event = settings.web, state_dir.absolute(), event
         self._task: asyncio.Task[None] | None = None
         self._port: int | None = None

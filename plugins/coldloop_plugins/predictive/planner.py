@@ -81,9 +81,8 @@ class Planner:
             # that is least when flow goes as the square root of load.
             over_k = site.mean_by_cdu(model.state.branch_k) - self._target_k
             heat_w = site.shares(heat_w) ** site.per_branch(1 - 0.5 * np.clip(over_k, 0.0, 1.0))
-        floor = self._limits.valve_floor
-        surplus = self._plant.valves(site.shares(heat_w)) - floor * site.equal_shares
-        wanted = floor * site.equal_shares + (1 - floor) * site.shares(np.maximum(surplus, 0.0))
+        floor = self._limits.valve_floor * site.equal_shares
+        wanted = site.lift(self._plant.valves(site.shares(heat_w)), floor)
         worthwhile = site.any_by_cdu(np.abs(wanted - held) > _VALVE_DEADBAND * site.equal_shares)
         return np.where(site.per_branch(worthwhile), wanted, held)
 

@@ -7,7 +7,7 @@ It answers its first message with `setpoints` and `values`, and each `(periods, 
 import math
 import time
 from collections import deque
-from dataclasses import astuple, replace
+from dataclasses import astuple
 from pathlib import Path
 from typing import Any
 
@@ -67,7 +67,8 @@ class Simulation:
         self.reached = 0
 
         self._load = self._workload.at(0.0)
-        self.first_setpoints = _starting(site, limits, self._load[1])
+        # The limits may be all that an FMU bears.
+        self.first_setpoints = Setpoints.resting(site, self._load[1]).within(limits)
         self.model.start(self.first_setpoints, *self._load)
         for _ in range(math.ceil(settle_s / self._dt_s)):
             self.model.step(self.first_setpoints, *self._load, self._dt_s)
@@ -110,17 +111,6 @@ def _twin_in_fmu(site: Site, parameters: Parameters, folder: Path) -> MappedFmu:
         return MappedFmu(as_plant(site, parameters), site, folder)
     except InputError as error:  # Such as no binary for this platform: not the user's mistake.
         raise RuntimeError(str(error)) from None
-
-
-def _starting(site: Site, limits: Limits, wet_bulb_k: float) -> Setpoints:
-    """The resting setpoints, brought within the limits, which may be all that an FMU bears."""
-    resting = Setpoints.resting(site, wet_bulb_k)
-    return replace(
-        resting,
-        supply_k=resting.supply_k.clip(*limits.supply_k),
-        dp_kpa=resting.dp_kpa.clip(*limits.dp_kpa),
-        tower_k=np.asarray(resting.tower_k.clip(*limits.tower_k)),
-    )
 
 
 def main() -> None:

@@ -2,11 +2,9 @@
 
 import asyncio
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
-from coldloop.clock import VirtualClock
 from coldloop.config.settings import Settings
 from coldloop.config.simulated import FmuSettings, TwinSettings
 from coldloop.control.record import BASELINE, Offer, Rules
@@ -34,10 +32,6 @@ def open_plants(
     )
 
 
-async def _no_requests(request: dict[str, Any], sender: str) -> dict[str, Any]:
-    return {"ok": False, "message": "Training takes no requests."}
-
-
 class Fmu:
     """One instance, in a child process that starts afresh with each episode."""
 
@@ -46,7 +40,7 @@ class Fmu:
     def __init__(self, settings: Settings) -> None:
         loop = settings.loop.model_copy(update={"period_s": STEP_S})
         self._settings = settings.model_copy(update={"loop": loop})
-        self._link = Link(VirtualClock(), _no_requests, lambda *_: None, dict, lambda _: "")
+        self._link = Link.without_loop()
         self._runner = asyncio.Runner()
         self._plant: SimulatedPlant | None = None
 

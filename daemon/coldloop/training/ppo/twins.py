@@ -51,12 +51,7 @@ class Twins:
             # The pumps take most of an episode to cross their range, so they start all over it.
             dp_kpa = np.tile(self._draw(*limits.dp_kpa)[:, None], site.n_cdus)
             tower_k = tower_k + self._draw(-2, 4)
-        start = Setpoints(
-            supply_k.clip(*limits.supply_k),
-            dp_kpa.clip(*limits.dp_kpa),
-            valves,
-            tower_k.clip(*limits.tower_k),
-        )
+        start = Setpoints(supply_k, dp_kpa, valves, tower_k).within(limits)
         self._twin.settle(start, *self._load())
         self._past: deque[Readings] = deque(maxlen=int(self._delay.max()) + 1)
         return start
