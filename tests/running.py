@@ -45,12 +45,12 @@ def drop_in(name, body="", attributes="", supply_k=305.15, file=None):
     path.write_text(PLUGIN.format(name=name, body=body, attributes=attributes, supply_k=supply_k))
 
 
-def simulate(controller, duration_s, *overrides, latency_s=0.0, state_dir=STATE):
+def simulate(controller, duration_s, *overrides, latency_s=0.0, state_dir=STATE, epoch=None):
     """Returns the records, as the loop made them."""
     records = []
 
     async def run():
-        settings, clock = load(None, [*QUICK, *overrides]), VirtualClock(latency_s=latency_s)
+        settings, clock = load(None, [*QUICK, *overrides]), VirtualClock(epoch, latency_s)
         async with open_loop(settings, clock, [records.append], state_dir, controller) as loop:
             await loop.run(duration_s)
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from coldloop import InputError
-from coldloop.journal.moments import find
+from coldloop.journal.moments import find, span
 from coldloop.journal.reader import Reader
 from coldloop.service import saved
 from tests.running import STATE, drop_in, simulate
@@ -94,3 +94,25 @@ def test_a_stored_state_folder_of_format_1_opens_whole_and_replays_exactly():
     assert set(largest.values()) == {0.0}
     assert saved.load(STATE).paused
     assert simulate("baseline", 1)[0].tick == 150
+
+
+def test_the_time_that_a_tick_is_shown_with_finds_that_tick():
+    epoch = datetime(2030, 1, 2, 13, 5, 0, 700_000).timestamp()
+    simulate("baseline", 20, epoch=epoch)
+    with Reader(STATE) as reader:
+        asked = ["13:05:00", "13:05:10", "13:05:19", "13:05:10.5", "13:05:10.7"]
+        assert [find(reader, text).tick for text in asked] == [0, 10, 19, 9, 10]
+
+
+def test_a_span_that_reaches_past_the_journal_or_into_a_gap_has_the_ticks_that_there_are():
+    for minute in (0, 30):
+        simulate("baseline", 100, epoch=datetime(2030, 1, 2, 13, minute).timestamp())
+    with Reader(STATE) as reader:
+        assert span(reader, "1h ago", "9999") == (0, 199)
+        assert span(reader, "12:00", "13:15") == (0, 99)
+        assert span(reader, "13:15", "15:00") == (100, 199)
+        with pytest.raises(InputError, match="No tick lies between"):
+            span(reader, "13:10", "13:20")
+        with pytest.raises(InputError, match="has no tick at 15:00"):
+            span(reader, "15:00", None)
+    assert coldloop("why", "2h ago", "--until", "13:15").stdout.startswith("Tick 0,")

@@ -64,6 +64,14 @@ class Reader:
                 return record
         return None
 
+    def first_after(self, time: float) -> TickRecord | None:
+        """For a time that no tick was in force at: the tick that ends that gap."""
+        blocks = "time >= :time - 86400 AND last_time >= :time ORDER BY time"
+        return self._nearest("min", blocks, "time >= :time", time)
+
+    def last_before(self, time: float) -> TickRecord | None:
+        return self._nearest("max", "time <= :time ORDER BY time DESC", "time <= :time", time)
+
     def ticks(self, first: int | None = None, last: int | None = None) -> Iterator[TickRecord]:
         """The retained ticks from `first` to `last`, both included, in order."""
         ((newest,),) = self._rows("SELECT coalesce(max(tick), -1) FROM ticks")
@@ -117,6 +125,15 @@ class Reader:
             )
             table = _current(rows, len(_TREND))
         return _thinned(table[:, : len(_TREND)], points)
+
+    def _nearest(self, pick: str, blocks: str, samples: str, time: float) -> TickRecord | None:
+        ((tick,),) = self._rows(
+            f"SELECT {pick}(tick) FROM samples, "
+            f"(SELECT tick AS first, last_tick FROM blocks WHERE {blocks} LIMIT 1) "
+            f"WHERE tick BETWEEN first AND last_tick AND {samples}",
+            {"time": time},
+        )
+        return None if tick is None else self.at_tick(tick)
 
     def _block(self, wanted: int, last: int) -> list[Any]:
         """The rows of the first block that reaches `wanted`, read in one statement."""

@@ -47,16 +47,16 @@ def why(
 ) -> None:
     """Explain a tick, or a span of them."""
     from coldloop.journal.document import as_dict
-    from coldloop.journal.moments import find
+    from coldloop.journal.moments import find, span
     from coldloop.journal.reader import Reader
 
     if as_json and until and not llm:
         raise InputError("--json takes one tick. For a span, use `coldloop export --since`.")
     with Reader(state_dir) as reader:
-        first = find(reader, time)
-        last = first if until is None else find(reader, until)
-        if last.tick < first.tick:
-            raise InputError("--until is before TIME. Put the earlier one first.")
+        if until is None:
+            first = last = find(reader, time)
+        else:
+            first, last = (find(reader, str(tick)) for tick in span(reader, time or "now", until))
         if llm:
             from coldloop.narration import account
 
@@ -81,7 +81,7 @@ def _built_in(reader: "Reader", first: "TickRecord", last: "TickRecord") -> Iter
     yield from (_heading(first), explain(first))
     for event in reader.events_between(first.tick, last.tick):
         yield f"{local_time(event.time)}  {event.text}" if event.text else ""
-    if last is not first:
+    if last.tick != first.tick:
         yield from (_heading(last), explain(last))
 
 
