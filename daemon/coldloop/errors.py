@@ -1,5 +1,8 @@
 """The errors that a user is meant to read. Each names the place, the value and the mend."""
 
+import shlex
+import sys
+
 
 class ColdloopError(Exception):
     """Something failed while running."""
@@ -23,3 +26,9 @@ class Unavailable(ColdloopError):
     Its last proposal holds until it expires, and then the baseline acts. The worker is not to
     blame, so it is neither restarted nor locked out.
     """
+
+
+def missing_extra(what: str, error: ImportError, extra: str) -> InputError:
+    """Pip adds an extra to the Coldloop that is installed, wherever that came from."""
+    install = f'{shlex.quote(sys.executable)} -m pip install "coldloop[{extra}]"'
+    return InputError(f"{what} needs {error.name}. Run: {install}")

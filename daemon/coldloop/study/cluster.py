@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from coldloop.errors import ColdloopError, InputError
+from coldloop.errors import ColdloopError, InputError, missing_extra
 from coldloop.study.episode import Job, Outcome, play
 from coldloop.study.runners import Progress, Runner
 
@@ -59,8 +59,8 @@ def _play(job: Job, home: str | None) -> Outcome:
 def _joined(address: str, home: str | None) -> Iterator[Runner]:
     try:
         import ray
-    except ImportError:
-        raise InputError("--ray needs Ray. In a clone, run: pip install '.[ray]'") from None
+    except ImportError as error:
+        raise missing_extra("--ray", error, "ray") from None
     if address not in ("auto", "local"):
         _knock(address)
     try:

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 import typer
 
 from coldloop.cli import options
-from coldloop.errors import ColdloopError, InputError
+from coldloop.errors import ColdloopError, InputError, missing_extra
 from coldloop.text import plain
 
 app = typer.Typer()
@@ -69,9 +69,7 @@ def finetune(
     try:
         from coldloop.training.llm import finetune as tuning
     except ModuleNotFoundError as error:
-        raise InputError(
-            f'Fine-tuning needs {error.name}. In Coldloop\'s folder: pip install ".[finetune]"'
-        ) from None
+        raise missing_extra("Fine-tuning", error, "finetune") from None
     run = tuning.Run(
         preset=chosen,
         data=data,

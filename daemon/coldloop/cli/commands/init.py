@@ -1,7 +1,7 @@
 import sys
 from importlib.resources import files
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
@@ -10,17 +10,22 @@ from coldloop.errors import InputError
 app = typer.Typer()
 
 _USUAL_PROGRAM = "/opt/coldloop/bin/coldloop"
+_UNIT = "coldloop.service"
 
 
 @app.command(rich_help_panel="Set up")
 def init(
     folder: Annotated[Path, typer.Argument(metavar="DIR", help="Where to write them.")] = Path(),
+    plant: Annotated[
+        Literal["twin", "mqtt", "dsx"],
+        typer.Option(case_sensitive=False, help="mqtt and dsx are examples for `simulate`."),
+    ] = "twin",
 ) -> None:
     """Write a config and a systemd unit to start from. A file that is there already is kept."""
     program = str(Path(sys.executable).with_name("coldloop")).replace("%", "%%")
     program = f'"{program}"' if " " in program else program
-    for name in ("config.toml", "coldloop.service"):
-        text = files("coldloop.cli").joinpath("templates", name).read_text(encoding="utf-8")
+    for name, template in (("config.toml", f"{plant}.toml"), (_UNIT, _UNIT)):
+        text = files("coldloop.cli").joinpath("templates", template).read_text(encoding="utf-8")
         path = folder / name
         if path.exists():
             print(f"Kept {path}, which was there already.")

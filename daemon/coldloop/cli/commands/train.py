@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from coldloop.cli import options
-from coldloop.errors import ColdloopError, InputError
+from coldloop.errors import ColdloopError, missing_extra
 from coldloop.text import plain
 
 app = typer.Typer()
@@ -45,9 +45,7 @@ def train(
     try:
         from coldloop.training.ppo import trainer
     except ModuleNotFoundError as error:
-        raise InputError(
-            f'Training needs {error.name}. In Coldloop\'s folder: pip install ".[train]"'
-        ) from None
+        raise missing_extra("Training", error, "train") from None
     folder = out or Path("runs", f"{recipe}-{settings.objective.kind}-{seed}")
     run = trainer.Run(recipe=recipe, seed=seed, steps=steps, folder=folder, resume=resume)
     console = Console(stderr=True, markup=False, highlight=False)

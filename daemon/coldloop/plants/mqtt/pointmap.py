@@ -96,7 +96,7 @@ class PointMap:
         if not isinstance(settings.plant, MqttSettings):
             raise InputError(
                 f'plant.kind = "{settings.plant.kind}" has no broker. Give a config with kind = '
-                '"mqtt", such as examples/mqtt.toml or a draft from `coldloop discover`.'
+                '"mqtt", as `coldloop init --plant mqtt` and `coldloop discover` write.'
             )
         self.plant = settings.plant
         self.site: Site = settings.layout
