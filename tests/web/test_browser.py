@@ -1,12 +1,13 @@
 import re
 import signal
+import subprocess
 from datetime import datetime, timedelta, timezone
 
 from playwright.sync_api import expect
 
 from coldloop import admin
-from tests.support import until
-from tests.web.conftest import HOSTILE, TOKEN, running
+from tests.support import COLDLOOP, ROOT, free_port, program, until
+from tests.web.conftest import HOSTILE, TOKEN, Served, running
 
 
 def test_the_page_shows_the_plant_and_any_moment_with_hostile_text_as_text(daemon, page):
@@ -101,3 +102,28 @@ def test_a_thousand_cdus_show_the_worst_first_and_a_dead_daemon_is_plain(page, t
         page.fill("#find", "cdu 500")
         expect(names.nth(0)).to_have_text("CDU 500")
     expect(page.locator("#silence")).to_contain_text("Nothing below is live")
+
+
+def test_a_shadowed_site_with_few_points_shows_only_what_it_has(page):
+    program("mosquitto")
+    listen = f"127.0.0.1:{free_port()}"
+    sets = [
+        f"plant.url=mqtt://127.0.0.1:{free_port()}",
+        "plant.mode=shadow",
+        f"web.listen={listen}",
+    ]
+    line = [*COLDLOOP, "simulate", ROOT / "examples/dsx.toml", "--daemon"]
+    with subprocess.Popen([*line, *(f"--set={each}" for each in sets)]) as simulator:
+        try:
+            until(lambda: Served(f"http://{listen}/").ask("api/tick")[0] == 200)
+            page.goto(f"http://{listen}/")
+            expect(page.locator("#acting")).to_have_text("The plant's BMS")
+            expect(page.locator("#diagram")).to_contain_text("Would ask")
+            expect(page.locator("#diagram")).not_to_contain_text("Setpoint")
+            expect(page.locator("#trends .legend3")).to_contain_text("load")
+            axes = page.evaluate("trends.data.map(line => [line.name, line.yaxis])")
+            low, high = page.evaluate("trends.layout.yaxis2.range")
+        finally:
+            simulator.terminate()
+    assert dict(axes)["load"] == "y3"
+    assert high - low >= 2

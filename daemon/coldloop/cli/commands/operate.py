@@ -12,6 +12,7 @@ from coldloop.text import plain
 
 app = typer.Typer()
 PANEL = "Operate"
+_NOT_WRITING = "in shadow mode, or waiting to take the plant"
 
 Name = Annotated[str, typer.Argument(metavar="NAME", help="As `coldloop controllers` lists it.")]
 
@@ -36,7 +37,7 @@ def status(state_dir: options.StateDir = options.STATE_DIR, as_json: options.Jso
     rows = [
         ("In charge", f"{now['controller']} ({build})"),
         ("Acting", f"{now['acting']}{', paused' if now['paused'] else ''}"),
-        ("Writing", "yes" if now["in_control"] else f"no {now['hand_back']}"),
+        ("Writing", "yes" if now["in_control"] else f"no: {now['hand_back'] or _NOT_WRITING}"),
         *(("Shadow", name) for name in now["shadows"]),
         ("Ticks", "{ticks:,}: {missed_ticks} missed, {fallback_ticks} in fallback".format(**now)),
         ("Tick time", "median {tick_ms_p50:.2f} ms, p99 {tick_ms_p99:.2f} ms".format(**now)),

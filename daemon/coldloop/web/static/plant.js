@@ -26,6 +26,9 @@ function figures(tick) {
 
 const fact = (label, value) => el("div.fact", el("span.quiet", label), el("span", value));
 
+/** While the BMS has the plant, our command is not its setpoint. */
+const setpoint = (tick, k) => fact(tick.in_control ? "Setpoint" : "Would ask", temperature(k));
+
 function tower(tick, scale) {
   const {plant} = tick, ours = tick.actuators.includes("tower");
   if (!ours && plant.tower_temperature_k == null) return el("div.unit.tower", el("strong", "Facility water"));
@@ -33,7 +36,7 @@ function tower(tick, scale) {
     el("strong", "Tower"), el("img", {src: "tower.svg", alt: ""}),
     el("div.branch", {style: `background: ${colour(plant.tower_temperature_k, scale)}`},
       el("span", "out"), el("b", temperature(plant.tower_temperature_k))),
-    ours && fact("Setpoint", temperature(plant.sent)));
+    ours && setpoint(tick, plant.sent));
 }
 
 function cdu(each, tick, scale, chosen) {
@@ -50,8 +53,8 @@ function cdu(each, tick, scale, chosen) {
       el("span", branch.name), el("b", branch.temperature_k == null ? "no reading" : temperature(branch.temperature_k)))),
     each.more_branches > 0 && el("div.quiet", `and ${each.more_branches} cooler`),
     fact("Supply", temperature(each.supply_temperature_k)),
-    has("supply") && fact("Setpoint", temperature(each.sent.supply)),
-    has("dp") && fact("Pressure", `${number(each.sent.dp, 1)} kPa`)));
+    has("supply") && setpoint(tick, each.sent.supply),
+    has("dp") && fact(tick.in_control ? "Pressure" : "Would ask", `${number(each.sent.dp, 1)} kPa`)));
 }
 
 function map({hall}, scale, chosen) {

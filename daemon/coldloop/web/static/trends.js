@@ -11,11 +11,13 @@ const inPowerUnit = w => w == null ? null : w / (powerUnit === "MW" ? 1e6 : 1e3)
 const LINES = [
   ["peak_k", "hottest", "#e2633c", "y", inUnit], ["mean_k", "mean", "#2a9d8f", "y", inUnit],
   ["supply_k", "supply", "#2f86d6", "y2", inUnit], ["tower_k", "tower", "#9b6fd0", "y2", inUnit],
-  ["wet_bulb_k", "wet bulb", "#8a97a5", "y2", inUnit], ["dp_kpa", "pressure (right)", "#c99a2e", "y4", same],
+  ["wet_bulb_k", "wet bulb", "#8a97a5", "y2", inUnit], ["dp_kpa", "pressure", "#c99a2e", "y4", same],
   ["fan_power_w", "fans", "#2f86d6", "y3", inPowerUnit], ["pump_power_w", "pumps", "#2a9d8f", "y3", inPowerUnit],
-  ["it_power_w", "load (right)", "#8a97a5", "y5", inPowerUnit],
+  ["it_power_w", "load", "#8a97a5", "y5", inPowerUnit],
 ];
 const LEGENDS = {y: "legend", y2: "legend2", y4: "legend2", y3: "legend3", y5: "legend3"};
+// Each axis on the right, and the one on the left that it lies over.
+const OVER = {y4: "y2", y5: "y3"};
 const DOMAINS = [[0.72, 0.95], [0.42, 0.64], [0.11, 0.34], [0, 0.075]];
 const SETPOINTS = {supply_k: "supply", dp_kpa: "dp", tower_k: "tower"};
 
@@ -31,11 +33,15 @@ function traces(trend, tick) {
   const column = (name, convert) => order.map(n => n == null ? null : convert(trend[name][n]));
   const shared = {x: column("time", local), customdata: column("tick", same)};
   const offered = key => !(key in SETPOINTS) || tick.actuators.includes(SETPOINTS[key]);
-  const lines = LINES.filter(([key]) => offered(key) && trend[key].some(value => value != null))
-    .map(([key, name, color, yaxis, convert]) => ({
-      ...shared, y: column(key, convert), name, yaxis, legend: LEGENDS[yaxis], mode: "lines",
+  const known = LINES.filter(([key]) => offered(key) && trend[key].some(value => value != null));
+  const lines = known.map(([key, name, color, own, convert]) => {
+    // Over an axis with no line of its own, Plotly would stretch this one across the whole figure.
+    const right = known.some(line => line[3] === OVER[own]), yaxis = right ? own : OVER[own] ?? own;
+    return {
+      ...shared, y: column(key, convert), name: right ? `${name} (right)` : name, yaxis, legend: LEGENDS[yaxis], mode: "lines",
       line: {color, width: 1.6, dash: color === "#8a97a5" ? "dot" : "solid"},
-    }));
+    };
+  });
   const marks = [["interventions", "guard", "#e0a010", 1], ["fallback", "fallback", "#d8392b", 0]]
     .map(([key, name, color, height]) => ({
       ...shared, y: column(key, count => count ? height : null), name, yaxis: "y6", mode: "markers", showlegend: false,
@@ -44,7 +50,13 @@ function traces(trend, tick) {
   return [...lines, ...marks];
 }
 
-function layout({time}, tick, isPast) {
+/** An axis spans at least 1 either side of its first line, so that a steady value looks steady. */
+function steady(lines, yaxis) {
+  const value = lines.find(line => line.yaxis === yaxis)?.y.findLast(each => each != null);
+  return value == null ? {} : {autorangeoptions: {include: [value - 1, value + 1]}};
+}
+
+function layout({time}, lines, tick, isPast) {
   const style = getComputedStyle(document.body);
   const [color, gridcolor, bgcolor] = ["--quiet", "--line", "--card"].map(name => style.getPropertyValue(name));
   const axis = more => ({gridcolor, zeroline: false, fixedrange: true, hoverformat: ",.1f", nticks: 4, ...more});
@@ -64,8 +76,9 @@ function layout({time}, tick, isPast) {
       type: "date", anchor: "y6", gridcolor, fixedrange: true, hoverformat: "%d %b %H:%M:%S",
       range: time.length > 1 ? [local(time[0]), local(time.at(-1))] : undefined,
     },
-    yaxis: axis({domain: DOMAINS[0]}), yaxis2: axis({domain: DOMAINS[1]}), yaxis3: axis({domain: DOMAINS[2], rangemode: "tozero"}),
-    yaxis4: beside("y2"), yaxis5: beside("y3", {rangemode: "tozero"}),
+    yaxis: axis({domain: DOMAINS[0]}), yaxis2: axis({domain: DOMAINS[1], ...steady(lines, "y2")}),
+    yaxis3: axis({domain: DOMAINS[2], rangemode: "tozero"}),
+    yaxis4: beside(OVER.y4, steady(lines, "y4")), yaxis5: beside(OVER.y5, {rangemode: "tozero"}),
     yaxis6: axis({domain: DOMAINS[3], range: [-0.5, 1.5], tickvals: [0, 1], ticktext: ["fallback", "guard"]}),
     legend: legend(`Branches, ${unit()}`, 0), legend2: legend(`Setpoints, ${unit()} and kPa`, 1), legend3: legend(`Power, ${powerUnit}`, 2),
     shapes: [...levels.map(dashed), ...(isPast ? [chosen] : [])],
@@ -76,7 +89,7 @@ function layout({time}, tick, isPast) {
 export async function showTrends(trend, tick, isPast, choose) {
   if (!window.Plotly) await new Promise(loaded => byId("plotly").addEventListener("load", loaded));
   powerUnit = tick.hall.names.length > 50 ? "MW" : "kW";
-  const plot = byId("trends"), first = !plot.data;
-  await Plotly.react(plot, traces(trend, tick), layout(trend, tick, isPast), {responsive: true, displayModeBar: false});
+  const plot = byId("trends"), first = !plot.data, lines = traces(trend, tick);
+  await Plotly.react(plot, lines, layout(trend, lines, tick, isPast), {responsive: true, displayModeBar: false});
   if (first) plot.on("plotly_click", event => choose(event.points[0].customdata));
 }
