@@ -10,19 +10,17 @@ from typing import Annotated
 import numpy as np
 import typer
 
-from coldloop import ZERO_C_K, Floats, Reading, Setpoints
+from coldloop import ZERO_C_K, Reading, Setpoints
 from coldloop.cli import options
 from coldloop.config.load import load
 from coldloop.config.settings import Settings
 from coldloop.control.record import Rules
 from coldloop.control.step import observe
 from coldloop.study import Plan, Study, evaluate
-from coldloop.training.ppo.hall import STEP_S, Halls
-from coldloop.training.ppo.twins import Twins
 from coldloop.twin import Parameters, steady_state
 from coldloop.twin.workload import open_workload
 from coldloop_plugins.ppo import Ppo
-from coldloop_plugins.ppo.policy import SHIPPED, Policy
+from coldloop_plugins.ppo.policy import SHIPPED
 
 Csv = Annotated[Path, typer.Argument(help="A workload file, which is run from its start.")]
 Policies = Annotated[list[str], typer.Argument(help="Names of shipped policies, or files.")]
@@ -75,50 +73,17 @@ def scores(
         )
 
 
-def _peaks_k(workload: Path, policy: str, corners: Floats, sets: list[str]) -> Floats:
-    """The policy on all the plants at once, in the batch that trains, behind the same guard."""
-    settings = options.settings(None, sets, workload)
-    plant = settings.plant.model_copy(
-        update={"mismatch": dict(zip(_GROUPS, corners.T, strict=True))}
-    )
-    settings = settings.model_copy(update={"plant": plant})
-    steps = round(DAY_S / STEP_S)
-    halls, onnx = (
-        Halls(settings, Twins(settings, len(corners))),
-        Policy(SHIPPED.get(policy, Path(policy))),
-    )
-    halls.reset(np.random.default_rng(0), steps)
-    peaks_k = np.zeros(len(corners))
-    for step in range(steps):
-        inputs = halls.inputs()
-        if step % onnx.metadata.meta_steps == 0:
-            meta = onnx.meta(inputs)
-        cabinet = onnx.cabinet(inputs | {"goal_k": meta["meta_goal_k"]})
-        supply_k, dp_kpa = cabinet["supply_k"].astype(float), cabinet["dp_kpa"].astype(float)
-        valves = halls.grid.flat(cabinet["valves"])
-        halls.step(Setpoints(supply_k, dp_kpa, valves, meta["tower_k"].astype(float)))
-        peaks_k = np.maximum(peaks_k, halls.seen["branch_temperature_k"].max(-1))
-    return peaks_k
-
-
 @app.command()
 def mismatch(workload: Csv, policies: Policies, overrides: options.Set = None) -> None:
     """A day's peak at each corner of ±25%. Where a policy trips, `baseline` should trip too."""
-    corners, sets = (
-        np.array(list(itertools.product((0.75, 1.25), repeat=len(_GROUPS)))),
-        overrides or [],
-    )
-    peaks_k = np.stack([_peaks_k(workload, policy, corners, sets) for policy in policies], axis=1)
-    trip_k, worse = load(None, sets).limits.branch_trip_k, 0
-    row(*_GROUPS, *policies, "baseline, where a policy trips")
-    for factors, peak_k in zip(corners, peaks_k, strict=True):
-        shown = list(peak_k)
-        if peak_k.max() >= trip_k:
-            off = [f"plant.mismatch.{name}={f}" for name, f in zip(_GROUPS, factors, strict=True)]
-            baseline = study(workload, ["baseline"], [], *sets, *off, bound=False)["baseline"]
-            shown.append(baseline["peak_k"])
-            worse += not baseline["trip_ticks"]
-        row(*factors, *(f"{k - ZERO_C_K:.2f} °C" for k in shown))
+    row(*_GROUPS, "baseline", *policies)
+    worse = 0
+    for factors in itertools.product((0.75, 1.25), repeat=len(_GROUPS)):
+        off = [f"plant.mismatch.{name}={f}" for name, f in zip(_GROUPS, factors, strict=True)]
+        found = study(workload, ["baseline"], policies, *(overrides or ()), *off, bound=False)
+        tripped = [result["trip_ticks"] > 0 for result in found.results]
+        worse += any(tripped) and not tripped[0]
+        row(*factors, *(f"{result['peak_k'] - ZERO_C_K:.2f} °C" for result in found.results))
     print(f"A policy tripped where the baseline did not on {worse} plants (target: 0).")
 
 
