@@ -134,3 +134,13 @@ def test_the_papers_rewards_are_equations_1_to_8():
     expected = 0.7 * (6 - 0.2) + 0.3 * (1 - 1 / 3) - 1.5 * 4 / 20
     assert cabinet == pytest.approx(expected)
     assert meta == pytest.approx(expected + 0.6 * (1 - (0.5 + 0.5 + 1) / 2) - 0.4 * 4 / 20)
+
+
+def test_the_papers_entropy_bonus_does_not_widen_exploration_without_end():
+    features, level = torch.zeros(64, 7), Paper(load()).cabinet
+    learner = Learner(level, features, 1, 1, 0, Logger(None, []))
+    for batch in range(20):
+        learner.act(features)
+        learner.earn(np.zeros(64))
+        learner.improve(features, 1.0, batch)
+    assert learner.policy.log_std.max().item() <= level.most_log_std + 1e-6

@@ -37,6 +37,7 @@ class Learner(PPO):
         self.action_space, self.n_envs = level.actions, rows
         self._setup_model()
         self.set_logger(logger)
+        self._most_log_std = level.most_log_std
         self._by_scenario = (steps, len(features) // copies, copies, -1)
         self._taken: list[tuple[Tensor, Tensor]] = []
         self._earned: list[Floats] = []
@@ -65,6 +66,8 @@ class Learner(PPO):
         self.logger.record("rollout/reward", buffer.rewards.mean())
         self._current_progress_remaining = remaining
         self.train()
+        if self._most_log_std is not None:
+            self.policy.log_std.data.clamp_(max=self._most_log_std)
         self.logger.dump(step)
         buffer.reset()
 

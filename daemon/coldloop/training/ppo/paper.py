@@ -28,6 +28,14 @@ _SUPPLY_MIDDLE_K, _SUPPLY_REACH_K = 303.15, 10.0
 _TABLE_1 = {"gae_lambda": 0.95, "batch_size": 1024, "n_epochs": 10, "clip_range": 0.2}
 #: Table 1 makes 100,000 small updates, so the optimiser's own overhead counts.
 _ADAM = {"optimizer_kwargs": {"eps": 1e-5, "fused": True}}
+#: Ours. Actions are clipped, so table 1's entropy bonus would widen exploration for nothing, until
+#: every action is at one limit or the other.
+_LOG_STD = -0.7
+_CABINET_NETWORK = {
+    "net_arch": [_WIDTH, _WIDTH],
+    "activation_fn": nn.ReLU,
+    "log_std_init": _LOG_STD,
+}
 
 
 class _Heads(nn.Module):
@@ -101,7 +109,8 @@ class Paper:
         )
         self.cabinet = Level(
             actions=spaces.Box(-1.0, 1.0, (2 + _BRANCHES,)),
-            policy_kwargs={"net_arch": [_WIDTH, _WIDTH], "activation_fn": nn.ReLU, **_ADAM},
+            most_log_std=_LOG_STD,
+            policy_kwargs=_CABINET_NETWORK | _ADAM,
             ppo=_TABLE_1 | {"learning_rate": 3e-4, "gamma": 0.9, "ent_coef": 0.05},
         )
 

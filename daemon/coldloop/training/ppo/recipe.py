@@ -21,9 +21,11 @@ Inputs = dict[str, Tensor]
 
 @dataclass(frozen=True, kw_only=True)
 class Level:
-    """How one of the two policies learns. All but `actions` are Stable-Baselines3's arguments."""
+    """How one of the two policies learns. From `ppo` on, they are Stable-Baselines3's arguments."""
 
     actions: spaces.Space[Any]
+    #: A cap on the logarithm of its exploration's standard deviation.
+    most_log_std: float | None = None
     ppo: dict[str, Any]
     policy: Any = "MlpPolicy"
     policy_kwargs: dict[str, Any] = field(default_factory=dict)

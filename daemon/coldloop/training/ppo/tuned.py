@@ -79,14 +79,16 @@ def _smooth_max(one: Tensor, other: Tensor) -> Tensor:
     return (one + other + ((one - other) ** 2 + 1.0).sqrt()) / 2
 
 
-def _level(actions: int, gamma: float, minibatch: int, epochs: int, log_std: float) -> Level:
+def _level(
+    actions: int, minibatch: int, *, gamma: float, gae: float, epochs: int, log_std: float
+) -> Level:
     return Level(
         actions=spaces.Box(-4.0, 4.0, (actions,)),
         policy_kwargs={"net_arch": [48, 48], "log_std_init": log_std},
         ppo={
             "learning_rate": lambda remaining: 1e-3 * (0.03 + remaining),
             "gamma": gamma,
-            "gae_lambda": 0.97,
+            "gae_lambda": gae,
             "batch_size": minibatch,
             "n_epochs": epochs,
         },
@@ -97,8 +99,8 @@ class Tuned:
     name = "tuned"
     sensors = frozenset({"branch_temperature", "branch_power", "supply_temperature", "wet_bulb"})
     any_branches = varied = True
-    scenarios, copies = 48, 4
-    batch_steps, episode_steps = 192 * 60, 360
+    scenarios, copies = 24, 4
+    batch_steps, episode_steps = 96 * 120, 360
 
     def __init__(self, settings: Settings) -> None:
         self.objective, self._aims = settings.objective.kind, settings.objective
@@ -106,8 +108,15 @@ class Tuned:
         self.actuators: tuple[Literal["supply", "dp", "valve", "tower"], ...] = (
             ("tower",) if self._saving else ("supply",)
         )
-        self.meta = _level(actions=2, gamma=0.92, minibatch=576, epochs=4, log_std=-0.9)
-        self.cabinet = _level(actions=4, gamma=0.98, minibatch=3600, epochs=2, log_std=-0.7)
+        if self._saving:
+            # With the settings for tracking, the policy passes the ceiling or saves less.
+            self.scenarios *= 2
+            self.meta = _level(2, 576, gamma=0.92, gae=0.97, epochs=4, log_std=-0.9)
+            self.cabinet = _level(4, 3600, gamma=0.98, gae=0.97, epochs=2, log_std=-0.7)
+        else:
+            # Over less than half an hour, the pumps show their cost and not yet their cooling.
+            self.meta = _level(2, 576, gamma=0.92, gae=0.98, epochs=8, log_std=-1.2)
+            self.cabinet = _level(4, 3600, gamma=0.99, gae=0.98, epochs=3, log_std=-1.4)
 
     def begin(self, halls: Halls, random: np.random.Generator) -> Floats:
         copies = halls.plants.copies
