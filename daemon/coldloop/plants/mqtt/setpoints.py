@@ -37,7 +37,7 @@ class Setpoint:
 
     def __init__(self, output: Output, site: Site, table: PointTable) -> None:
         self.output, self._site = output, site
-        self.readback = output.readback and table.channels[output.readback.key]
+        self.readback = table.channels[output.readback.key] if output.readback else None
         self.restart()
 
     def restart(self) -> None:
