@@ -1,6 +1,6 @@
 """What the child steps: an FMU seen through its point map, or the twin itself."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Protocol
@@ -11,13 +11,21 @@ from coldloop.config.points import SCOPE, Point, expand
 from coldloop.config.simulated import FmuSettings
 from coldloop.config.units import OWN_UNIT, Conversion, conversion
 from coldloop.errors import InputError
-from coldloop.plants.combine import combined
 from coldloop.plants.fmu.instance import Instance, Place
 from coldloop.signals import Setpoints
 from coldloop.site import ACTUATORS, SENSORS, Floats, Site
 from coldloop.twin import Parameters, Twin
 
-_FLAGS = ("leak", "enable")
+#: How several variables make one value for the site. The safe side wins where there is one.
+_COMBINED: dict[str, Callable[[Floats], Any]] = {
+    "fan_power": np.ndarray.sum,
+    "pump_power": np.ndarray.sum,
+    "wet_bulb": np.ndarray.mean,
+    "tower_temperature": np.ndarray.mean,
+    "dew_point": np.ndarray.max,
+    "leak": lambda flags: np.sign(np.abs(flags)).max(),
+    "enable": lambda flags: np.sign(np.abs(flags)).min(),
+}
 
 
 class Model(Protocol):
@@ -135,10 +143,8 @@ class MappedFmu:
             part = raw[bound.slices[name]]
             part[(part < lowest) | (part > highest)] = np.nan
         values = raw * bound.scale + bound.offset
-        for name in bound.slices.keys() & _FLAGS:
-            values[bound.slices[name]] = np.sign(np.abs(values[bound.slices[name]]))
         return {
-            name: values[where] if name in SCOPE else combined(name, values[where])
+            name: values[where] if name in SCOPE else _COMBINED[name](values[where])
             for name, where in bound.slices.items()
         }
 

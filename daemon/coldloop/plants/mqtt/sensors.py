@@ -7,7 +7,6 @@ import numpy as np
 import psychrolib
 
 from coldloop.config.points import SCOPE
-from coldloop.plants.combine import combined
 from coldloop.plants.mqtt.table import Channel, PointTable
 from coldloop.signals import ZERO_C_K, Alarm
 from coldloop.site import SENSORS, Bools, Floats, Site
@@ -32,8 +31,22 @@ def measure(table: PointTable, site: Site, now_s: float) -> dict[str, Any]:
         elif humidity := table.channels.get(f"read.{name}.humidity"):
             fields[field] = _derived_k(name, channel.known(now_s), humidity.known(now_s))
         else:
-            fields[field] = combined(name, channel.known(now_s))
+            fields[field] = _combined(name, channel.known(now_s))
     return fields
+
+
+def _combined(name: str, values: Floats) -> float:
+    """One value for the site. An unknown flag is never taken for the harmless answer."""
+    if name == "leak":
+        return 1.0 if (values == 1).any() else float(values.max())
+    if name == "enable":
+        return 0.0 if (values == 0).any() else float(values.min())
+    if name.endswith("_power"):
+        return float(values.sum())
+    known = values[np.isfinite(values)]
+    if not known.size:
+        return np.nan
+    return float(known.max() if name == "dew_point" else known.mean())
 
 
 def _derived_k(name: str, air_k: Floats, humidity: Floats) -> float:
