@@ -139,3 +139,14 @@ def test_the_plugin_runs_without_torch():
     )
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert done.stdout.strip() == "{'onnxruntime'}", done.stderr
+
+
+def test_a_large_site_gets_the_action_and_the_reason_that_one_call_would_give(monkeypatch):
+    site = coldloop.Site.uniform(20)
+    seen = observation(site)
+    apart = Ppo(site, {}).decide(seen)
+    monkeypatch.setattr("coldloop_plugins.ppo.controller._PROBED_WHOLE", 20)
+    together = Ppo(site, {}).decide(seen)
+    assert apart.rationale == together.rationale
+    for name in ("supply_k", "dp_kpa", "valves"):
+        assert getattr(apart, name) == pytest.approx(getattr(together, name), abs=1e-3)

@@ -30,7 +30,7 @@ def check_rationale(
 
 
 def prepare_checks(site: Site) -> None:
-    """Indexes the site's names. At 1,000 CDUs that would hold up the first answer by 50 ms."""
+    """Indexes the site's names. On a large site that would hold up the first answer."""
     read(f"CDU {site.cdus[0]} is at 30 °C.", names_of(site))
 
 

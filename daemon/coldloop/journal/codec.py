@@ -80,7 +80,7 @@ class Encoder(_Block):
         vector = self._series.encode(np.concatenate(parts, axis=None, dtype=float))
 
         fields = dict(_small_fields(record))
-        if self._fields and proposal is not None and proposal is self._proposal:
+        if proposal is not None and proposal is self._proposal:
             del fields["said"]  # It is held from the last tick, and its details may be large.
         self._proposal = proposal
         packed = {name: wire.pack(value) for name, value in fields.items()}

@@ -88,8 +88,17 @@ def _readings(text: str, latest: TickRecord) -> list[float]:
 
 def span(reader: Reader, since: str | None, until: str | None) -> tuple[int, int]:
     """The first tick and the last. An end that is not given is the journal's."""
-    first = 0 if since is None else find(reader, since, "since").tick
-    last = END if until is None else find(reader, until, "until").tick
-    if last < first:
+    if since is not None and until is not None:
+        first, last = ends(reader, since, until)
+        return first.tick, last.tick
+    return (
+        0 if since is None else find(reader, since, "since").tick,
+        END if until is None else find(reader, until, "until").tick,
+    )
+
+
+def ends(reader: Reader, since: str | None, until: str) -> tuple[TickRecord, TickRecord]:
+    first, last = find(reader, since, "since"), find(reader, until, "until")
+    if last.tick < first.tick:
         raise InputError("No tick lies between the span's start and --until. Is it backwards?")
     return first, last

@@ -186,9 +186,8 @@ class Ppo:
         if self._site.n_cdus <= _PROBED_WHOLE:
             return reasons.probe(ask, inputs, moved, explained)
         one = reasons.some_cdus(inputs, slice(explained, explained + 1))
-        return {n: answer[0] for n, answer in ask(inputs).items()}, reasons.probe(ask, one, moved)[
-            1
-        ]
+        _, effects = reasons.probe(ask, one, moved)
+        return {name: answer[0] for name, answer in ask(inputs).items()}, effects
 
     def _wary_tower_k(self, observation: Observation, seen: Bools, tower_k: float) -> float:
         """The tower also serves the CDUs that the policy cannot see, and one may be the hottest."""

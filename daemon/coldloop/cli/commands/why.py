@@ -47,7 +47,7 @@ def why(
 ) -> None:
     """Explain a tick, or a span of them."""
     from coldloop.journal.document import as_dict
-    from coldloop.journal.moments import find, span
+    from coldloop.journal.moments import ends, find
     from coldloop.journal.reader import Reader
 
     if as_json and until and not llm:
@@ -56,7 +56,7 @@ def why(
         if until is None:
             first = last = find(reader, time)
         else:
-            first, last = (find(reader, str(tick)) for tick in span(reader, time or "now", until))
+            first, last = ends(reader, time, until)
         if llm:
             from coldloop.narration import account
 
