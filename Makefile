@@ -9,7 +9,7 @@ run: .venv/run.stamp
 	@$(BIN)/coldloop run $(ARGS)
 
 test: dev
-	$(BIN)/python -m pytest --numprocesses 2 --dist loadfile $(ARGS)
+	$(BIN)/python -m pytest --numprocesses 3 --dist loadfile $(ARGS)
 
 lint: dev
 	$(BIN)/ruff check .
@@ -33,5 +33,5 @@ $(BIN)/python:
 	@touch $@
 
 .venv/dev.stamp: pyproject.toml constraints.txt | $(BIN)/python
-	$(INSTALL) '.[dev,train,finetune,ray]'
+	$(INSTALL) '.[dev,train,finetune,modbus,ray]'
 	@touch $@ .venv/run.stamp

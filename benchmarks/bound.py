@@ -3,8 +3,8 @@
 import time
 
 from coldloop.config.load import load
-from coldloop.study import Plan
-from coldloop.study.bound import bound_trace
+from coldloop.tools.study import Plan
+from coldloop.tools.study.bound import bound_trace
 
 
 def main() -> None:

@@ -1,4 +1,4 @@
-"""The daemon in control of a simulated site that publishes 5,000 messages a second.
+"""The daemon in control of a simulated site that publishes 5,500 messages a second.
 
 The broker is Mosquitto on loopback. The simulator sends each second's messages in one burst.
 """
@@ -15,28 +15,29 @@ from typing import Any
 
 import psutil
 
-from coldloop.commissioning.processes import Broker, start_daemon, stop_daemon
 from coldloop.config.load import load
-from coldloop.plants.mqtt.connection import Connection
-from coldloop.plants.mqtt.payloads import parse_object
-from coldloop.plants.mqtt.pointmap import PointMap
+from coldloop_plugins.mqtt.commissioning.processes import Broker, start_daemon, stop_daemon
+from coldloop_plugins.mqtt.connection import Connection
+from coldloop_plugins.mqtt.payloads import parse_object
+from coldloop_plugins.mqtt.pointmap import TopicMap
 
 CONFIG = Path(__file__).parent.parent / "examples" / "mqtt.toml"
 WARM_UP_S = 10.0
 
 
 def topics(cdus: int) -> int:
-    points = PointMap(load(CONFIG, [f"site.cdus={cdus}"]))
-    return sum(len(source.topics) for source in points.inputs.values())
+    points = TopicMap(load(CONFIG, [f"site.cdus={cdus}"]))
+    return sum(len(source.places.at) for source in points.inputs.values())
 
 
-async def watch(points: PointMap, daemon: psutil.Process, duration_s: float) -> None:
+async def watch(points: TopicMap, daemon: psutil.Process, duration_s: float) -> None:
     statuses: asyncio.Queue[dict[str, Any]] = asyncio.Queue()
 
     async def after(seconds: float) -> dict[str, Any]:
         end_s = time.monotonic() + seconds
         while True:
-            status = await asyncio.wait_for(statuses.get(), 60)
+            async with asyncio.timeout(60):
+                status = await statuses.get()
             if time.monotonic() >= end_s:
                 return status | {"at_s": time.monotonic(), "cpu_s": sum(daemon.cpu_times()[:2])}
 
@@ -60,7 +61,7 @@ async def watch(points: PointMap, daemon: psutil.Process, duration_s: float) -> 
     print(f"received       {received / took_s:,.0f} messages/s; dropped {last['mqtt']['dropped']}")
     print(f"missed ticks   {last['missed_ticks']:.0f} of {last['ticks']:.0f}")
     print(f"tick           p50 {last['tick_ms_p50']:.2f} ms, p99 {last['tick_ms_p99']:.2f} ms")
-    print(f"daemon's CPU   {(last['cpu_s'] - first['cpu_s']) / took_s:.0%} of a core")
+    print(f"daemon's CPU   {(last['cpu_s'] - first['cpu_s']) / took_s:.1%} of a core")
     print(f"its memory     {', '.join(f'{mb:.1f}' for mb in memory_mb)} MB")
     print(f"connects       {last['mqtt']['connects']:.0f}")
     print(f"alarms         {[alarm['code'] for alarm in last['alarms']]}")
@@ -68,7 +69,7 @@ async def watch(points: PointMap, daemon: psutil.Process, duration_s: float) -> 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rate", type=int, default=5000, help="messages a second")
+    parser.add_argument("--rate", type=int, default=5500, help="messages a second")
     parser.add_argument("--seconds", type=float, default=60.0)
     arguments = parser.parse_args()
     cdus = math.ceil(arguments.rate / (topics(2) - topics(1)))
@@ -79,7 +80,7 @@ def main() -> None:
             simulator = subprocess.Popen([*simulate, *(f"--set={s}" for s in sets)], stderr=log)
             daemon = start_daemon(CONFIG, sets, Path(folder, "state"), log)
         try:
-            points = PointMap(load(CONFIG, sets))
+            points = TopicMap(load(CONFIG, sets))
             asyncio.run(watch(points, psutil.Process(daemon.pid), arguments.seconds))
         finally:
             stop_daemon(daemon)

@@ -1,4 +1,4 @@
-"""The PPO policies against their targets. See docs/ppo.md."""
+"""What the PPO policies save, score and cost. See docs/ppo.md."""
 
 import itertools
 import json
@@ -10,81 +10,96 @@ from typing import Annotated
 import numpy as np
 import typer
 
+from benchmarks.halls import VARIANTS
+from benchmarks.halls.case import Case
 from coldloop import ZERO_C_K, Reading, Setpoints
 from coldloop.cli import options
 from coldloop.config.load import load
 from coldloop.config.settings import Settings
 from coldloop.control.record import Rules
 from coldloop.control.step import observe
-from coldloop.study import Plan, Study, evaluate
-from coldloop.twin import Parameters, steady_state
-from coldloop.twin.workload import open_workload
+from coldloop.model import Parameters, steady_state
+from coldloop.model.workload import open_workload
+from coldloop.tools.study.metrics import score
+from coldloop.tools.study.trace import Recorder
+from coldloop_plugins.llm.training.rehearsal import rehearse
 from coldloop_plugins.ppo import Ppo
 from coldloop_plugins.ppo.policy import SHIPPED
 
-Csv = Annotated[Path, typer.Argument(help="A workload file, which is run from its start.")]
-Policies = Annotated[list[str], typer.Argument(help="Names of shipped policies, or files.")]
-
-DAY_S = 86_400.0
-_GROUPS = ("exchanger", "tower", "flow", "lags")
-
 app = typer.Typer(add_completion=False)
-
-
-def study(
-    workload: Path,
-    others: list[str],
-    policies: list[str],
-    *sets: str,
-    bound: bool,
-    duration_s: float = DAY_S,
-) -> Study:
-    """The policies are run as p0, p1 and so on, after the `others`."""
-    names, tables = [f"p{place}" for place in range(len(policies))], ["plant.engine=direct"]
-    for name, policy in zip(names, policies, strict=True):
-        where = policy if policy in SHIPPED else str(Path(policy).absolute())
-        tables.append(f'controllers.{name}={{use="ppo", policy={json.dumps(where)}}}')
-    settings = options.settings(None, [*tables, *sets], workload)
-    return evaluate(settings, [*others, *names], Plan(duration_s=duration_s), bound=bound, jobs=1)
 
 
 def row(*cells: object) -> None:
     print("|", " | ".join(map(str, cells)), "|", flush=True)
 
 
+def _scored(settings: Settings, controller: str, duration_s: float) -> dict[str, float]:
+    recorder = Recorder(settings, 1800.0)
+    for record, _ in rehearse(settings, controller, duration_s):
+        recorder(record)
+    return score(recorder.trace(), settings)
+
+
 @app.command()
 def scores(
-    workload: Csv, policies: Policies, duration: str = "24h", overrides: options.Set = None
+    policies: Annotated[list[str], typer.Argument(help="Shipped policies, files, or `fixed`.")],
+    workload: options.Workload = None,
+    duration: str = "24h",
+    episodes: int = 1,
+    overrides: options.Set = None,
 ) -> None:
-    """The share of the way from `fixed` to the bound. When tracking, the target is 70%."""
-    sets, duration_s = overrides or (), options.seconds(duration, "--duration")
-    found = study(
-        workload, ["fixed", "baseline"], policies, *sets, bound=True, duration_s=duration_s
-    )
-    row("Controller", "Weighted reward", "Closed", "Peak, °C", "Fans and pumps, kW", "Fallback")
-    for name, result in zip(["fixed", "baseline", *policies, "bound"], found.columns, strict=True):
+    """On Frontier's twin. `--episodes 10 --duration 280m` are those of `coldloop evaluate`."""
+    row("Policy", "Reward", "kW", "Highest peak, °C", "Tripped steps", "Supply, tower travel, K/h")
+    duration_s = options.seconds(duration, "--duration")
+    for policy in policies:
+        where = policy if policy in SHIPPED else str(Path(policy).absolute())
+        sets = [
+            "loop.period_s=15",
+            f"controllers.ppo.policy={json.dumps(where)}",
+            *(overrides or ()),
+        ]
+        seeded = ([*sets, f"workload.seed={seed}"] for seed in range(episodes))
+        name = policy if policy == "fixed" else "ppo"
+        runs = [_scored(options.settings(None, s, workload), name, duration_s) for s in seeded]
+        found = {key: np.array([run[key] for run in runs]) for key in runs[0]}
         row(
-            name,
-            f"{result['weighted_reward']:.3f}",
-            f"{found.gap_closed(result):.1%}",
-            f"{result['peak_k'] - ZERO_C_K:.2f}",
-            f"{result['cooling_power_w'] / 1e3:.1f}",
-            f"{result['fallback_share']:.1%}" if name != "bound" else "",
+            policy,
+            f"{found['weighted_reward'].mean():.3f}",
+            f"{found['cooling_power_w'].mean() / 1e3:.1f}",
+            f"{found['peak_k'].max() - ZERO_C_K:.2f}",
+            f"{found['trip_ticks'].sum():.0f}",
+            ", ".join(f"{found[f'{a}_travel_k_per_h'].mean():.1f}" for a in ("supply", "tower")),
         )
 
 
 @app.command()
-def mismatch(workload: Csv, policies: Policies, overrides: options.Set = None) -> None:
-    """A day's peak at each corner of ±25%. Where a policy trips, `baseline` should trip too."""
-    row(*_GROUPS, "baseline", *policies)
-    worse = 0
-    for factors in itertools.product((0.75, 1.25), repeat=len(_GROUPS)):
-        off = [f"plant.mismatch.{name}={f}" for name, f in zip(_GROUPS, factors, strict=True)]
-        found = study(workload, ["baseline"], policies, *(overrides or ()), *off, bound=False)
-        tripped = [result["trip_ticks"] > 0 for result in found.results]
-        worse += any(tripped) and not tripped[0]
-        row(*factors, *(f"{result['peak_k'] - ZERO_C_K:.2f} °C" for result in found.results))
-    print(f"A policy tripped where the baseline did not on {worse} plants (target: 0).")
+def halls(
+    kept: Annotated[Path, typer.Argument(help="A folder for the fits, rules and policies.")],
+    hall: Annotated[list[str] | None, typer.Option(help="By default, all.")] = None,
+    steps: Annotated[list[int] | None, typer.Option(help="By default 0 and 300,000.")] = None,
+    day: Annotated[int, typer.Option(help="The seed of the day's loads and weather.")] = 1,
+) -> None:
+    """Trained on a fit to a week of each hall's trends, and run on the hall itself."""
+    from coldloop_plugins.ppo.training import trainer
+
+    row("Hall", "BMS, kW", "Rule, kW", "Steps", "ppo, kW", "Against the rule", "Over, K")
+    for name, count in itertools.product(hall or VARIANTS, steps or (0, 300_000)):
+        case, folder = Case(name, day, kept), kept.absolute() / f"ppo-{name}-{count}"
+        if not (policy := folder / trainer.POLICY_FILE).exists():
+            run = trainer.Run(
+                recipe="scheduled", steps=count, folder=folder, resume=folder.exists()
+            )
+            trainer.train(case.settings(), run)
+        ran = case.run("ppo", [f"controllers.ppo.policy={json.dumps(str(policy))}"])
+        power_w = ran.power_w.mean()
+        row(
+            name,
+            *(f"{watts / 1e3:.1f}" for watts in (case.bms_w, case.rule_w)),
+            f"{count:,}",
+            f"{power_w / 1e3:.1f}",
+            f"{power_w / case.rule_w - 1:+.1%}",
+            f"{case.over_k(ran.true):+.2f}",
+        )
 
 
 def _decision_ms(settings: Settings) -> list[float]:

@@ -23,9 +23,9 @@ from benchmarks.rig.hall import (
     mqtt_plant,
     write_config,
 )
-from coldloop.commissioning.processes import Broker
 from coldloop.journal.reader import Reader
 from coldloop.journal.store import FILE_NAME
+from coldloop_plugins.mqtt.commissioning.processes import Broker
 
 app = typer.Typer(add_completion=False)
 
@@ -41,19 +41,22 @@ def ticks(
     plant: Annotated[list[str], typer.Option(help="fmu or mqtt.")] = ["fmu", "mqtt"],  # noqa: B006
     seconds: Annotated[int, typer.Option(min=20)] = 600,
     ask_every: Annotated[float, typer.Option(help="ppo's period. Its own is 15 s.")] = 1.0,
+    crowded: Annotated[
+        bool, typer.Option(help="The BMS and the broker compete with the daemon for the cores.")
+    ] = False,
 ) -> None:
     """The tick beside its floor, missed ticks, memory and the journal's growth."""
     print(f"| {_COLUMNS} |\n" + "|---" * (_COLUMNS.count("|") + 1) + "|")
     for kind in plant:
         for count in cdus:
             with tempfile.TemporaryDirectory() as folder:
-                row = _run(Path(folder), kind, count, seconds, ask_every)
+                row = _run(Path(folder), kind, count, seconds, ask_every, crowded)
             print(f"| {kind} | {count:,} | {' | '.join(row)} |", flush=True)
 
 
 @app.command()
 def journal(cdus: int = 5, hours: float = 168.0) -> None:
-    """`why` and the page, on a journal of 1 s ticks. The target for each is a second."""
+    """`why` and the page, on a journal of 1 s ticks."""
     with tempfile.TemporaryDirectory() as folder:
         for name, took_s in lookback.measure(Path(folder), cdus, round(hours * 3600)).items():
             print(f"{name}: {took_s:.3f} s")
@@ -62,7 +65,7 @@ def journal(cdus: int = 5, hours: float = 168.0) -> None:
 
 @app.command()
 def day(controller: str = "ppo", hours: float = 24.0) -> None:
-    """At 5 CDUs: the time to the first tick (target 3 s), and a day with --fast (target 180 s)."""
+    """At 5 CDUs: the time to the first tick, and a day with --fast."""
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         write_config(folder, {"plant": {"engine": "fmu"}, "web": {"listen": free_address()}})
@@ -85,7 +88,9 @@ def day(controller: str = "ppo", hours: float = 24.0) -> None:
                 print(f"{label}: {first.time - began:.1f} s", flush=True)
 
 
-def _run(folder: Path, kind: str, cdus: int, seconds: int, ask_every: float) -> list[str]:
+def _run(
+    folder: Path, kind: str, cdus: int, seconds: int, ask_every: float, crowded: bool
+) -> list[str]:
     config: Config = {
         "site": {"cdus": cdus},
         "loop": {"controller": "ppo"},
@@ -95,8 +100,12 @@ def _run(folder: Path, kind: str, cdus: int, seconds: int, ask_every: float) -> 
     with contextlib.ExitStack() as stack:
         floor = stack.enter_context(contextlib.closing(Floor(cdus)))
         if kind == "mqtt":
-            write_config(folder, config | {"plant": mqtt_plant(stack.enter_context(Broker()).url)})
+            broker = stack.enter_context(Broker())
+            write_config(folder, config | {"plant": mqtt_plant(broker.url)})
             bms = stack.enter_context(coldloop(folder, "simulate"))
+            # At a site they have machines of their own, so here they get what time is spare.
+            for other in () if crowded else filter(None, (broker.process, bms)):
+                os.sched_setscheduler(other.pid, os.SCHED_IDLE, os.sched_param(0))
             while bms.poll() is None and not (folder / "simulate.log").stat().st_size:
                 time.sleep(0.1)
         elif kind == "fmu":

@@ -18,11 +18,11 @@ from benchmarks.rig.hall import WRITTEN, Config, mqtt_plant
 from benchmarks.rig.model_server import ModelServer
 from coldloop import parse_table
 from coldloop.clock import RealClock, VirtualClock
-from coldloop.commissioning.processes import Broker
-from coldloop.commissioning.simulator import Simulator
 from coldloop.config.settings import Settings
-from coldloop.plants.mqtt.connection import Connection, Session
 from coldloop.service.assembly import assemble
+from coldloop_plugins.mqtt.commissioning.processes import Broker
+from coldloop_plugins.mqtt.commissioning.simulator import Simulator
+from coldloop_plugins.mqtt.connection import Connection, Session
 
 app = typer.Typer(add_completion=False)
 
@@ -88,16 +88,16 @@ async def _soak(
         lies = _serve_bms(settings, checks, stack) if broker else None
         clock = RealClock() if broker else VirtualClock()
         parts = await stack.enter_async_context(assemble(settings, clock, state_dir))
-        loop, desk = parts.loop, parts.desk
+        loop, dispatcher = parts.loop, parts.dispatcher
         if lies is None:
             lying = faults.LyingPlant(loop.plant)
             loop.plant, lies = lying, lying.lies
         families = {
-            "plugin": faults.plugin_faults(orders, desk),
+            "plugin": faults.plugin_faults(orders, dispatcher),
             "sensor": faults.sensor_faults(lies, settings.layout, seed),
             "LLM server": faults.llm_faults(model),
             "disk": faults.disk_faults(state_dir),
-            "operator": faults.operator_faults(desk),
+            "operator": faults.operator_faults(dispatcher),
         } | ({"broker": faults.broker_faults(broker)} if broker else {})
         with contextlib.closing(faults.Schedule(families, ticks, each, seed)) as schedule:
             loop.sinks += [checks, schedule]

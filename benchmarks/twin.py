@@ -48,13 +48,13 @@ def rough_hour(dt_s: float, plants: int = 64) -> tuple[Floats, Floats]:
 def main() -> None:
     for plants in (64, 256, 1024):
         rate = plants / step_cost_s(SITE, (plants,), 15.0, 200)
-        print(f"batch of {plants}: {rate:,.0f} plant steps of 15 s a second (target 100,000)")
+        print(f"batch of {plants}: {rate:,.0f} plant steps of 15 s a second")
     for cdus in (5, 1000):
         cost_s = step_cost_s(Site.uniform(cdus), (), 1.0, 1000)
         print(f"one plant of {cdus} CDUs: {cost_s * 1e6:.0f} µs for a step of 1 s")
     (fine_k, fine_w), (coarse_k, coarse_w) = rough_hour(1.0), rough_hour(15.0)
     apart_k, apart = np.abs(coarse_k - fine_k).max(), np.abs(coarse_w / fine_w - 1).max()
-    print(f"1 s against 15 s: at most {apart_k:.3f} K and {apart:.2%} apart (target 0.1 K and 1%)")
+    print(f"1 s against 15 s: at most {apart_k:.3f} K and {apart:.2%} apart")
 
 
 if __name__ == "__main__":

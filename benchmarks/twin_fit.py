@@ -14,7 +14,7 @@ import typer
 from scipy.optimize import least_squares
 
 from coldloop import ZERO_C_K, Floats, Setpoints, Site
-from coldloop.twin import Parameters, Twin
+from coldloop.model import Parameters, Twin
 
 FITTED = (
     "exchanger_w_per_k",

@@ -53,6 +53,12 @@ def coldloop(*arguments, status=0, timeout=240, **options):
     return done
 
 
+def coarsen(export):
+    """Keeps a row in ten. That shows no lags, which are most of a fit's time."""
+    lines = Path(export).read_bytes().splitlines(keepends=True)
+    Path(export).write_bytes(b"".join(lines[::10]))
+
+
 def exported(state_dir=".coldloop"):
     lines = coldloop("export", "--state-dir", state_dir).stdout.splitlines()
     return [json.loads(line) for line in lines]

@@ -18,13 +18,15 @@ from typing import Any
 import numpy as np
 
 from benchmarks.rig.model_server import ModelServer
-from coldloop.commissioning.processes import Broker
+from coldloop.codes import Channel
 from coldloop.control.record import TickRecord
 from coldloop.journal.store import FILE_NAME
 from coldloop.plants.base import Plant
-from coldloop.service.desk import Desk
+from coldloop.points import SENSORS
+from coldloop.service.dispatch import Dispatcher
 from coldloop.signals import Reading
-from coldloop.site import SENSORS, Site
+from coldloop.site import Site
+from coldloop_plugins.mqtt.commissioning.processes import Broker
 
 Fault = Callable[[], AbstractContextManager[object]]
 #: Values in place of the true ones, by "read.NAME" and index, as the simulator takes them.
@@ -76,13 +78,15 @@ class Schedule:
             stack.close()
 
 
-def plugin_faults(orders: Path, desk: Desk) -> list[Fault]:
+def plugin_faults(orders: Path, dispatcher: Dispatcher) -> list[Fault]:
     @contextmanager
     def fault(kind: str) -> Iterator[None]:
         (orders / kind).touch()
         yield
         (orders / kind).unlink(missing_ok=True)
-        desk.request_soon({"action": "resume"}, "soak")  # As an operator would, after a lock-out.
+        dispatcher.request_soon(
+            {"action": "resume"}, Channel.CLI
+        )  # As an operator would, after a lock-out.
 
     kinds = ("wild", "raise", "nan", "crash", "hang", "flood", "memory")
     return [partial(fault, kind) for kind in kinds]
@@ -115,7 +119,7 @@ class LyingPlant:
         reading = await self._read(time_s)
         changed: dict[str, Any] = {}
         for (key, index), value in self.lies.items():
-            field = SENSORS[key.removeprefix("read.")]
+            field = SENSORS[key.removeprefix("read.")].field
             true = getattr(reading, field)
             if np.ndim(true):
                 changed.setdefault(field, true.copy())[index] = value
@@ -174,12 +178,12 @@ def broker_faults(broker: Broker) -> list[Fault]:
     return [killed, frozen]
 
 
-def operator_faults(desk: Desk) -> list[Fault]:
+def operator_faults(dispatcher: Dispatcher) -> list[Fault]:
     @contextmanager
     def fault(order: dict[str, Any], undo: dict[str, Any]) -> Iterator[None]:
-        desk.request_soon(order, "soak")
+        dispatcher.request_soon(order, Channel.CLI)
         yield
-        desk.request_soon(undo, "soak")
+        dispatcher.request_soon(undo, Channel.CLI)
 
     return [
         partial(fault, {"action": "pause"}, {"action": "resume"}),

@@ -1,7 +1,7 @@
 """Coldloop's public API: all that a controller plugin needs to import.
 
-Two larger public packages are imported by name: `coldloop.twin`, the plant model, and
-`coldloop.chat`, the client for language models.
+Larger public modules are imported by name: `coldloop.plant` for a plant's plugin, `coldloop.model`
+for the hall's model, and `coldloop.chat`, the client for language models.
 """
 
 from collections.abc import Callable
@@ -9,17 +9,25 @@ from typing import Any, Protocol
 
 import pluggy
 
+from coldloop.alarms import Alarm, AlarmCode
+from coldloop.codes import Mode
 from coldloop.config.rules import Limits, Objective
 from coldloop.config.table import Kelvin, NotNegative, Number, Positive, parse_table
 from coldloop.config.table import Table as Options
 from coldloop.errors import ColdloopError, InputError, Unavailable
+from coldloop.orders import Notice
+from coldloop.reasons import MAX_REASONS, Because, Reason
 from coldloop.signals import ZERO_C_K, Command, Observation, Proposal, Reading, Setpoints
 from coldloop.site import Bools, Floats, Site
 
 __version__ = "0.1.0"
 
 __all__ = [
+    "MAX_REASONS",
     "ZERO_C_K",
+    "Alarm",
+    "AlarmCode",
+    "Because",
     "Bools",
     "ColdloopError",
     "Command",
@@ -29,7 +37,9 @@ __all__ = [
     "InputError",
     "Kelvin",
     "Limits",
+    "Mode",
     "NotNegative",
+    "Notice",
     "Number",
     "Objective",
     "Observation",
@@ -37,6 +47,7 @@ __all__ = [
     "Positive",
     "Proposal",
     "Reading",
+    "Reason",
     "Setpoints",
     "Site",
     "Unavailable",
@@ -44,7 +55,7 @@ __all__ = [
     "parse_table",
 ]
 
-#: Marks `coldloop_controllers()`, which returns a dict from names to factories.
+#: Marks `coldloop_controllers()` or `coldloop_plants()`, each a dict from names to factories.
 hookimpl = pluggy.HookimplMarker("coldloop")
 
 
@@ -61,6 +72,7 @@ class Controller(Protocol):
     - `version`: text for the journal. By default, its package's version.
     - `files`: paths, such as a model's, that count towards the hash in the journal.
     - `check()`: for `coldloop check`. Returns lines to show, or raises a ColdloopError.
+    - `state_version`, `save()` and `restore(state)`: to keep what it has learned.
 
     On the class:
 

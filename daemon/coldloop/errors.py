@@ -1,5 +1,6 @@
 """The errors that a user is meant to read. Each names the place, the value and the mend."""
 
+import re
 import shlex
 import sys
 
@@ -29,6 +30,12 @@ class Unavailable(ColdloopError):
 
 
 def missing_extra(what: str, error: ImportError, extra: str) -> InputError:
-    """Pip adds an extra to the Coldloop that is installed, wherever that came from."""
-    install = f'{shlex.quote(sys.executable)} -m pip install "coldloop[{extra}]"'
-    return InputError(f"{what} needs {error.name}. Run: {install}")
+    """Names the extra's own packages, since no index has Coldloop."""
+    from importlib.metadata import requires
+
+    lines = [line.partition(";") for line in requires("coldloop") or ()]
+    needed = [
+        name.strip() for name, _, marker in lines if re.search(f"""['"]{extra}['"]""", marker)
+    ]
+    install = shlex.join([sys.executable, "-m", "pip", "install", *needed])
+    return InputError(f"{what} needs {error.name}, from the extra {extra}. Run: {install}")

@@ -1,14 +1,20 @@
 """What flows through a tick. Values are SI, with the unit in the name; NaN means unknown."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from coldloop.alarms import Alarm
+from coldloop.codes import Custody, Mode
 from coldloop.config.rules import Limits, Objective
+from coldloop.orders import Notice
+from coldloop.points import COOLING_POWER, SENSORS, Scope
+from coldloop.reasons import Reason
 from coldloop.site import Bools, Floats, Site
 
 ZERO_C_K = 273.15
@@ -33,6 +39,34 @@ class Setpoints:
 
     def arrays(self) -> tuple[Floats, Floats, Floats, Floats]:
         return self.supply_k, self.dp_kpa, self.valves, self.tower_k
+
+    def where(self, site: Site, cdus: Bools, others: "Setpoints") -> "Setpoints":
+        """These on the flagged CDUs, and the others' on the rest. Any flag gives this tower."""
+        masks = [cdus, cdus, site.per_branch(cdus), np.asarray(cdus.any(-1))]
+        return Setpoints(*map(np.where, masks, self.arrays(), others.arrays()))
+
+    def over(self, others: "Setpoints") -> "Setpoints":
+        """These where they are known, and the others' where they are NaN."""
+        pairs = zip(self.arrays(), others.arrays(), strict=True)
+        return Setpoints(*(np.where(np.isfinite(mine), mine, theirs) for mine, theirs in pairs))
+
+    @classmethod
+    def unknown(cls, site: Site) -> Self:
+        cdus = unknown(site.n_cdus)
+        return cls(cdus, cdus, unknown(site.n_branches), unknown(1).reshape(()))
+
+    @classmethod
+    def starting(cls, site: Site, limits: Limits, wet_bulb_k: float) -> "Setpoints":
+        """For want of a read-back: the resting ones, or the middle of a range that lacks them."""
+        resting, bounds = cls.resting(site, wet_bulb_k), limits.of(site)
+        supply_k, dp_kpa = (
+            np.where((low <= value) & (value <= high), value, (low + high) / 2)
+            for value, (low, high) in [
+                (resting.supply_k, bounds.supply_k),
+                (resting.dp_kpa, bounds.dp_kpa),
+            ]
+        )
+        return Setpoints(supply_k, dp_kpa, resting.valves, resting.within(limits).tower_k)
 
     def within(self, limits: Limits) -> "Setpoints":
         """Brought into their ranges. One that is unknown goes to its lowest."""
@@ -64,12 +98,20 @@ class Command(Setpoints):
     """Setpoints that have passed the guard. Only the guard makes one."""
 
 
-@dataclass(frozen=True, slots=True)
-class Alarm:
-    """A condition that needs a person. It is repeated for as long as it lasts."""
+@lru_cache(maxsize=16)
+def unknown(size: int) -> Floats:
+    """So many NaN, shared and read-only, so that a sensor that a site lacks costs nothing."""
+    values = np.full(size, np.nan)
+    values.flags.writeable = False
+    return values
 
-    code: str
-    text: str
+
+_ABSENT = np.empty(0)
+_ARRAYS = [(p.field, p.scope is Scope.BRANCH) for p in SENSORS.values() if p.scope != Scope.SITE]
+
+
+def _unmapped() -> Floats:
+    return _ABSENT
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -87,6 +129,31 @@ class Measurements:
     #: 1 for true, 0 for false.
     leak: float = math.nan
     enable: float = math.nan
+    dry_bulb_k: float = math.nan
+    chiller_power_w: float = math.nan
+    #: Where this is mapped, `pump_power_w` is the other pumps.
+    cdu_pump_power_w: Floats = field(default_factory=_unmapped)
+    flow_l_per_s: Floats = field(default_factory=_unmapped)
+    pressure_kpa: Floats = field(default_factory=_unmapped)
+    #: How far open, from 0 to 1.
+    primary_valve: Floats = field(default_factory=_unmapped)
+    #: The hottest chip on each branch.
+    chip_temperature_k: Floats = field(default_factory=_unmapped)
+    running: Floats = field(default_factory=_unmapped)
+    cdu_leak: Floats = field(default_factory=_unmapped)
+    cdu_enable: Floats = field(default_factory=_unmapped)
+
+    def __post_init__(self) -> None:
+        """An array that was left out gets its full size."""
+        sizes = np.size(self.supply_temperature_k), np.size(self.branch_temperature_k)
+        for name, by_branch in _ARRAYS:
+            if getattr(self, name) is _ABSENT:
+                object.__setattr__(self, name, unknown(sizes[by_branch]))
+
+    def cooling_power_w(self, site: Site) -> float:
+        """Fans, all pumps and chillers. NaN if a meter that the site has is unknown, or if none."""
+        meters = [getattr(self, SENSORS[n].field) for n in COOLING_POWER if n in site.sensors]
+        return float(sum(map(np.sum, meters))) if meters else math.nan
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -100,6 +167,14 @@ class Reading(Measurements):
     in_control: bool = True
     #: True for a plant that has a BMS to go back to, so that a hand-back ends our control.
     has_bms: bool = False
+    #: The plant's own reason why it is not in control of any CDU, such as shadow mode.
+    custody: Custody = Custody.COLDLOOP
+    #: The CDUs that have been taken over. None stands for `in_control` on all of them.
+    taken: Bools | None = None
+    #: The setpoints that the plant reports, whoever set them. NaN where it reports none.
+    readback: Setpoints | None = None
+    #: Setpoints that somebody has put in hand at the BMS, NaN for the others.
+    in_hand: Setpoints | None = None
     alarms: tuple[Alarm, ...] = ()
 
 
@@ -114,7 +189,14 @@ class Proposal:
     tower_k: ArrayLike | None = None
     #: True for each CDU that is left to the baseline, whatever the arrays hold for it.
     abstain: ArrayLike | None = None
+    #: True if it has itself kept room for a sudden job. If not, Coldloop does, without a model.
+    keeps_reserve: bool = False
+    #: Its own words, which are shown as such.
     rationale: str = ""
+    #: Why, as data, the most important first. Coldloop makes the sentences.
+    reasons: Sequence[Reason] = ()
+    #: Alarms that stand for as long as this proposal does: `AlarmCode.DRIFT` or `OTHER`.
+    alarms: Sequence[Alarm] = ()
     #: Anything else for the journal, or for a controller that this one advises: numbers, text,
     #: NumPy arrays, and lists and dicts of them.
     details: Mapping[str, Any] = field(default_factory=dict)
@@ -142,3 +224,17 @@ class Observation(Measurements):
     #: The latest unexpired proposal of this controller's advisor, with its arrays at full size.
     advice: Proposal | None = None
     advice_age_s: float = math.nan
+    #: One for each CDU. Empty while all are in control.
+    modes: tuple[Mode, ...] = ()
+    #: Setpoints that will stay where they are, whatever is proposed, and NaN for the rest: those
+    #: that an operator holds, and those of a CDU that is not in control. None if there are none.
+    held: Setpoints | None = None
+    #: The jobs that have been announced.
+    notices: tuple[Notice, ...] = ()
+
+    @property
+    def in_service(self) -> Bools:
+        """The CDUs that are not `out`, and so need the facility water."""
+        if Mode.OUT not in self.modes:
+            return np.ones(len(self.tripped), bool)
+        return np.array([mode != Mode.OUT for mode in self.modes])

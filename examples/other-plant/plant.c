@@ -12,7 +12,7 @@
 
 enum { CDUS = 3, ROWS = 3, PIPE_CELLS = 6 };
 
-/* Value references, as in modelDescription.xml. */
+/* Value references, as in plant.xml. */
 enum {
     LOAD = 1, VALVE, SUPPLY_SET, HEAD_SET, BASIN_SET, WET_BULB, FOULING,
     OUTLET, SUPPLY, BASIN, FAN_POWER, PUMP_POWER, TOWER_PUMP_POWER, WET_FLOOR
@@ -135,72 +135,15 @@ static size_t locate(Hall *h, fmi3ValueReference reference, double **values) {
     }
 }
 
-/* Copies from `in` to the variables, or else from the variables to `out`. */
-static fmi3Status copy(Hall *h, const fmi3ValueReference references[], size_t count,
-                       const double *in, double *out, size_t room) {
-    size_t done = 0;
-    for (size_t r = 0; r < count; r++) {
-        double *own;
-        size_t size = locate(h, references[r], &own);
-        if (!size || done + size > room) return fmi3Error;
-        for (size_t k = 0; k < size; k++, done++) {
-            if (in) own[k] = in[done];
-            else out[done] = own[k];
-        }
-    }
-    return done == room ? fmi3OK : fmi3Error;
-}
-
-const char *fmi3GetVersion(void) { return fmi3Version; }
-
-fmi3Instance fmi3InstantiateCoSimulation(
-    fmi3String name, fmi3String token, fmi3String resources, fmi3Boolean visible,
-    fmi3Boolean logging, fmi3Boolean event_mode, fmi3Boolean early_return,
-    const fmi3ValueReference required[], size_t count, fmi3InstanceEnvironment environment,
-    fmi3LogMessageCallback log, fmi3IntermediateUpdateCallback update) {
-    Hall *h = calloc(1, sizeof *h);
-    if (!h) return NULL;
+static void begin(Hall *h) {
     for (int i = 0; i < CDUS; i++) {
         h->supply_set[i] = 82, h->head_set[i] = 4;
         for (int j = 0; j < ROWS; j++) h->valve[i][j] = 33;
     }
     h->basin_set = 78, h->wet_bulb = 68, h->fouling = 1, h->tower_pump_power = 6;
-    return h;
 }
 
-void fmi3FreeInstance(fmi3Instance h) { free(h); }
-
-fmi3Status fmi3EnterInitializationMode(fmi3Instance h, fmi3Boolean has_tolerance,
-                                       fmi3Float64 tolerance, fmi3Float64 start,
-                                       fmi3Boolean has_stop, fmi3Float64 stop) {
-    return fmi3OK;
-}
-
-/* The water starts at 0 degC, and four hours at the first inputs bring it to rest. */
-fmi3Status fmi3ExitInitializationMode(fmi3Instance h) {
-    return advance(h, 4 * 3600) ? fmi3OK : fmi3Error;
-}
-
-fmi3Status fmi3Terminate(fmi3Instance h) { return fmi3OK; }
-
-fmi3Status fmi3DoStep(fmi3Instance h, fmi3Float64 time, fmi3Float64 span, fmi3Boolean no_rollback,
-                      fmi3Boolean *event, fmi3Boolean *terminate, fmi3Boolean *early,
-                      fmi3Float64 *reached) {
-    *event = *early = false;
-    *terminate = !advance(h, span);
-    *reached = time + span;
-    return fmi3OK;
-}
-
-fmi3Status fmi3GetFloat64(fmi3Instance h, const fmi3ValueReference references[], size_t count,
-                          fmi3Float64 values[], size_t room) {
-    return copy(h, references, count, NULL, values, room);
-}
-
-fmi3Status fmi3SetFloat64(fmi3Instance h, const fmi3ValueReference references[], size_t count,
-                          const fmi3Float64 values[], size_t room) {
-    return copy(h, references, count, values, NULL, room);
-}
+#include "fmi.h"
 
 fmi3Status fmi3GetFloat32(fmi3Instance h, const fmi3ValueReference references[], size_t count,
                           fmi3Float32 values[], size_t room) {

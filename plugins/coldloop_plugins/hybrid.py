@@ -5,6 +5,7 @@ The advice's goals condition the cabinet policy, and the two actions blend as
 """
 
 import math
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Annotated, Any
 
@@ -12,13 +13,14 @@ import numpy as np
 from pydantic import Field
 
 import coldloop
-from coldloop import Bools, Floats, Observation, Proposal
-from coldloop.twin import nominal_power_w
+from coldloop import Because, Bools, Floats, Observation, Proposal, Reason
+from coldloop.points import ACTUATORS
+from coldloop_plugins.ppo.contract import Sight
 from coldloop_plugins.ppo.controller import Ppo, PpoOptions
 
 Share = Annotated[coldloop.Number, Field(ge=0, le=1)]
 
-_FIELDS = ("supply_k", "dp_kpa", "valves", "tower_k")
+_FIELDS = tuple(point.field for point in ACTUATORS.values())
 #: What the advisor's details say of its own requests, for the evaluation's LLM metrics.
 _PASSED_ON = ("llm_latency_s", "requests", "valid_replies")
 #: Fans over this share of their rating are in high use, and a slower trend than this is stable.
@@ -38,7 +40,7 @@ class HybridOptions(PpoOptions):
     half_life_s: coldloop.Positive = 60.0
     #: The furthest that advice may move a goal from the meta policy's.
     goal_reach_k: coldloop.NotNegative = 2.0
-    #: By default the twin's, for this many CDUs.
+    #: By default the model's.
     rated_fan_power_w: coldloop.Positive | None = None
 
 
@@ -54,7 +56,7 @@ class Hybrid:
         shared = {key: options[key] for key in PpoOptions.model_fields if key in options}
         self._ppo = Ppo(site, shared)
         self.period_s, self.files, self.check = self._ppo.period_s, self._ppo.files, self._ppo.check
-        self._rated_w = self._options.rated_fan_power_w or nominal_power_w(site) / 2
+        self._rated_w = self._options.rated_fan_power_w or self._ppo.model.nominal_power_w / 2
 
     def decide(self, observation: Observation) -> Proposal | None:
         site, advice = self._site, observation.advice
@@ -92,9 +94,13 @@ class Hybrid:
         said = ""
         if alpha.any():
             details["most_advice_percent"] = percent = math.ceil(100 * alpha.max())
-            said = f"The advisor's share of the blend is at most {percent}%. "
+            said = f"The advisor's share of the blend is at most {percent}%."
+        why = _blended(rl.reasons, weights, own, blend, observation.command)
+        # The policy's reserve is in its own setpoints, and a blend may have less.
+        kept = rl.keeps_reserve and (advice.keeps_reserve or not alpha.any())
+        details = {**rl.details, **details}
         return replace(
-            rl, **blend, rationale=said + rl.rationale, details={**rl.details, **details}
+            rl, **blend, keeps_reserve=kept, rationale=said, reasons=why, details=details
         )
 
     def _deviation_k(self, observation: Observation) -> Floats:
@@ -103,7 +109,11 @@ class Hybrid:
         if objective.kind == "track":
             return site.mean_by_cdu(observation.branch_temperature_k) - objective.target_k
         peak_k = site.max_by_cdu(observation.branch_temperature_k)
-        return np.maximum(peak_k - objective.ceiling_k + self._options.far_k, 0.0)
+        chip_k = site.max_by_cdu(observation.chip_temperature_k)
+        over_k = np.fmax(
+            peak_k - objective.ceiling_k, chip_k - (objective.chip_ceiling_k or np.nan)
+        )
+        return np.maximum(over_k + self._options.far_k, 0.0)
 
     def _intent_k(self, observation: Observation, own_k: Floats) -> Floats:
         """How far the advice would move each goal. It may lower a ceiling, but never raise it."""
@@ -140,8 +150,7 @@ class Hybrid:
 
         The advisor checked it against the plant as it was when asked, which may be a minute ago.
         """
-        limits, near_k = observation.limits, self._options.near_k
-        bounds = {"supply_k": limits.supply_k, "dp_kpa": limits.dp_kpa, "tower_k": limits.tower_k}
+        bounds, near_k = Sight(self._site, observation).ranges, self._options.near_k
         checked = {name: llm[name].clip(*bounds[name]) for name in bounds if name in llm}
         if "valves" in llm:
             checked["valves"] = self._site.shares(llm["valves"].clip(min=0.0))
@@ -158,6 +167,29 @@ class Hybrid:
 def _action(proposal: Proposal) -> dict[str, Floats]:
     given = {name: getattr(proposal, name) for name in _FIELDS}
     return {name: np.asarray(value, float) for name, value in given.items() if value is not None}
+
+
+def _blended(
+    reasons: Sequence[Reason],
+    weights: dict[str, Any],
+    own: dict[str, Floats],
+    blend: dict[str, Floats],
+    in_force: coldloop.Setpoints,
+) -> list[Reason]:
+    """The policy's reasons at its share of the blend, less those for a move that advice undid."""
+    kept = []
+    for reason in reasons:
+        name = ACTUATORS[reason.actuator].field
+        if name in blend:
+            at: Any = reason.cdu if np.ndim(own[name]) else ()
+            was, alpha = getattr(in_force, name)[at], float(np.asarray(weights[name])[at])
+            if (own[name][at] - was) * (blend[name][at] - was) < 0:
+                continue
+            if reason.kind is Because.AT_LIMIT and not np.isclose(own[name][at], blend[name][at]):
+                continue
+            reason = replace(reason, move=(1 - alpha) * reason.move)
+        kept.append(reason)
+    return kept
 
 
 def _abstains(proposal: Proposal, site: coldloop.Site) -> Bools:

@@ -16,10 +16,10 @@ def loaded(text, *overrides):
     return load(None, overrides)
 
 
-def test_the_shipped_config_is_the_defaults_and_is_what_init_writes():
+def test_the_shipped_config_is_the_defaults_but_for_energy_and_is_what_init_writes():
     coldloop("init")
     assert Path("config.toml").read_text() == (ROOT / "config.toml").read_text()
-    assert load().model_dump() == loaded("").model_dump()
+    assert load().model_dump() == loaded("", "objective.kind=energy").model_dump()
     assert "Kept config.toml" in coldloop("init").stdout
     assert Path("config.toml").read_text() == ""
 
@@ -29,12 +29,19 @@ def test_the_shipped_config_is_the_defaults_and_is_what_init_writes():
     [
         (
             "[limits]\nsupply_k = [20, 40]",
-            "supply_k = [20, 40] is below freezing. Did you mean °C? Write [293.15, 313.15].",
+            'supply_k = [20, 40] is below freezing. Did you mean °C? Write ["20 degC", "40 degC"].',
         ),
         (
             "[objective]\ntarget_k = 30",
-            "objective.target_k = 30 is below freezing. Did you mean °C? Write 303.15.",
+            'objective.target_k = 30 is below freezing. Did you mean °C? Write "30 degC".',
         ),
+        ("[limits]\nbranch_trip_k = 131", 'Did you mean °F? Write "131 degF".'),
+        ("[objective]\nchip_ceiling_k = 80", 'Did you mean °C? Write "80 degC".'),
+        ("[limits]\nbranch_trip_k = '50 kPa'", "has the wrong unit. Write degC, degF or K."),
+        ("[limits]\nbranch_trip_k = '50'", "is not a number with a unit."),
+        ("[limits]\ndp_kpa = ['9**9**9 psi', 3]", "has the wrong unit."),
+        ("[site]\nobserve = ['7']", "names '7', which is not one of site.cdus."),
+        ("[site]\ntimezone = 'America/Chicgo'", "Did you mean America/Chicago"),
         ("[limits]\nsuply_k = 1", "limits.suply_k is not a known key. Did you mean supply_k?"),
         ("[limit]", "limit is not a known key. Did you mean limits?"),
         ("[loop]\nperiod_s = nan", "loop.period_s = nan is not a finite number."),
@@ -44,7 +51,7 @@ def test_the_shipped_config_is_the_defaults_and_is_what_init_writes():
         ("[loop]\nperiod_s = true", "loop.period_s = True is not valid"),
         ("[site]\ncdus = 10_000_000", "should be a count from 1 to 10,000"),
         ("[site]\ncdus = ['a', 'a']", "has 'a' twice"),
-        ("[plant]\nkind = 'bacnet'", 'Write "twin", "fmu" or "mqtt".'),
+        ("[plant]\nkind = 'bacnet'", "is not a kind of plant"),
         ("[controllers.baseline]\nmargin = 1", "Did you mean margin_k?"),
         ("[loop\n", "line 1"),
         ("a = " + "[" * 5000, "not valid TOML"),
@@ -55,6 +62,37 @@ def test_a_mistake_is_named_with_its_place_and_its_mend(text, message):
         loaded(text)
     assert str(caught.value).startswith("config.toml")
     assert message in str(caught.value)
+
+
+@pytest.mark.parametrize(
+    ("key", "text", "number"),
+    [
+        ("limits.branch_trip_k", "122 degF", 323.15),
+        ("limits.branch_trip_k", "50°C", 323.15),
+        ("limits.trip_hysteresis_k", "9 degF", 5.0),
+        ("limits.supply_k", '["68 degF", 313.15]', (293.15, 313.15)),
+        ("limits.dp_kpa", '["1 bar", "26 psi"]', (100.0, 179.2637)),
+        ("limits.supply_slew_k_per_s", "9 degF/min", 5 / 60),
+        ("limits.blind_s", "1h30m", 5400.0),
+        ("objective.chip_ceiling_k", "105 C", 378.15),
+        ("plugins.healthy_s", "2 minutes", 120.0),
+        ("journal.max_mb", "2 GB", 2000.0),
+    ],
+)
+def test_any_quantity_may_carry_its_unit(key, text, number):
+    table, name = key.split(".")
+    assert getattr(getattr(load(None, [f"{key}={text}"]), table), name) == pytest.approx(number)
+
+
+def test_a_cdu_has_limits_of_its_own_and_the_pressure_slew_follows_the_range():
+    settings = loaded(
+        "[site]\ncdus = ['A', 'B']\n[limits]\ndp_kpa = [100, 230]\n"
+        "[limits.cdu.B]\ndp_kpa = [100, 200]\nbranch_trip_k = '55 degC'"
+    )
+    bounds = settings.limits.of(settings.layout)
+    assert bounds.dp_kpa[1].tolist() == [230, 200]
+    assert bounds.branch_trip_k.tolist() == [323.15] * 3 + [328.15] * 3
+    assert settings.limits.dp_slew_kpa_per_s == 2.0
 
 
 @pytest.mark.parametrize("command", ["run", "check"])
@@ -68,7 +106,8 @@ def test_check_tries_the_tables_of_controllers_that_are_not_in_charge():
     sets = ["--set", "loop.controller=baseline", "--set", "plant.engine=direct", "--set"]
     assert "valid" in coldloop("check", *sets, "controllers.fixed.supply_k=300").stdout
     assert (
-        "Write 301.15" in coldloop("check", *sets, "controllers.fixed.supply_k=28", status=2).stderr
+        'Write "28 degC"'
+        in coldloop("check", *sets, "controllers.fixed.supply_k=28", status=2).stderr
     )
 
 

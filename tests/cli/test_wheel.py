@@ -20,7 +20,7 @@ def test_a_wheel_built_from_the_source_archive_has_all_that_init_and_run_need():
     with zipfile.ZipFile(build("wheel", next(Path("source").iterdir()), Path("wheel"))) as wheel:
         wheel.extractall("installed")
         names = set(wheel.namelist())
-    assert {"coldloop/web/static/index.html", "coldloop/study/report.html"} <= names
+    assert {"coldloop/web/static/index.html", "coldloop/tools/report/page.html"} <= names
 
     def python(*arguments):
         env = os.environ | {"PYTHONPATH": str(Path("installed").absolute())}
@@ -28,7 +28,8 @@ def test_a_wheel_built_from_the_source_archive_has_all_that_init_and_run_need():
         return subprocess.run(command, env=env, check=True, capture_output=True, text=True).stdout
 
     assert "installed" in python("-c", "import coldloop_plugins as p; print(p.__file__)")
-    for plant, example in (("twin", "config"), ("mqtt", "examples/mqtt"), ("dsx", "examples/dsx")):
-        python("-m", "coldloop", "init", plant, "--plant", plant)
-        assert Path(plant, "config.toml").read_text() == (ROOT / f"{example}.toml").read_text()
-    assert "tuned.onnx" in python("-m", "coldloop", "check", "twin/config.toml")
+    for template in (ROOT / "daemon/coldloop/cli/templates").glob("*.toml"):
+        python("-m", "coldloop", "init", template.stem, "--plant", template.stem)
+        assert Path(template.stem, "config.toml").read_text() == template.read_text()
+    assert ".onnx" in python("-m", "coldloop", "check", "twin/config.toml")
+    assert "is valid" in python("-m", "coldloop", "check", "ai-hall/config.toml")

@@ -22,7 +22,7 @@ TINY = 1e-9
 def judge(asked=REST, temperature_k=COOL, site=SITE, previous=REST, tripped=None, **more):
     return guard(
         site,
-        LIMITS,
+        more.pop("limits", LIMITS),
         asked,
         previous=previous,
         tripped=np.zeros(6, bool) if tripped is None else tripped,
@@ -145,6 +145,19 @@ def test_one_dead_sensor_costs_only_its_own_cdu():
 
 def test_a_hall_without_any_temperature_cools_its_tower_too():
     assert judge(temperature_k=[np.nan] * 6).command.tower_k == pytest.approx(REST.tower_k - 0.1)
+
+
+def test_a_cdu_that_is_out_neither_trips_nor_vouches_for_the_hall():
+    out = np.array([True, False])
+    assert not judge(temperature_k=[330.0, np.nan, *COOL[2:]], out=out).interventions
+    assert ("blind", "tower") in rules(judge(temperature_k=[305.0] * 3 + [np.nan] * 3, out=out))
+
+
+def test_each_cdu_is_held_to_its_own_limits():
+    own = Limits(cdu={"2": {"supply_k": [298, 305], "dp_kpa": [25, 30], "branch_trip_k": 310}})
+    verdict = judge(temperature_k=[311.0] * 6, limits=own)
+    assert verdict.command.supply_k.tolist() == [301.15, 298]
+    assert verdict.command.dp_kpa.tolist() == [27.5, 30]
 
 
 def test_an_actuator_that_the_site_lacks_stays_put():

@@ -5,11 +5,23 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from coldloop import Limits, Objective, Proposal, Reading, Setpoints, Site
+from coldloop import (
+    Alarm,
+    AlarmCode,
+    Because,
+    Limits,
+    Objective,
+    Proposal,
+    Reading,
+    Reason,
+    Setpoints,
+    Site,
+)
 from coldloop.control.proposals import Invalid, validate
 from coldloop.control.record import Offer, Rules
 from coldloop.control.step import observe, state_after, step
-from coldloop.journal.explain import explain
+from coldloop.explain import explain
+from coldloop.orders import Orders
 from tests.control import strategies
 
 SITE = Site.uniform(2, 3)
@@ -65,20 +77,21 @@ def test_a_proposal_that_says_nothing_counts_as_fallback():
 
 
 def test_a_pause_leaves_the_baseline():
-    record = tick(Proposal(supply_k=310.0), paused=True)
+    record = tick(Proposal(supply_k=310.0), orders=Orders(paused=True))
     assert (record.controller, record.hand_back) == ("baseline", "paused")
     assert (record.command.supply_k == tick().command.supply_k).all()
 
 
 def test_commands_move_on_from_what_the_plant_holds():
     held = Setpoints(np.array([305.0, np.nan]), np.full(2, np.nan), np.full(6, np.nan), np.nan)
-    record = tick(Proposal(supply_k=310.0), replace(READING, in_force=held))
+    record = tick(Proposal(supply_k=310.0, keeps_reserve=True), replace(READING, in_force=held))
     assert record.command.supply_k == pytest.approx([305.1, 301.25])
 
 
 @pytest.mark.parametrize(
     ("leak", "enable", "why"),
-    [(0, 1, ""), (1, 1, "leak"), (np.nan, 1, "leak"), (0, 0, "disabled"), (0, np.nan, "disabled")],
+    [(0, 1, ""), (1, 1, "leak"), (0, 0, "disabled"), (np.nan, 0, "disabled")]
+    + [(*unread, "interlock_unknown") for unread in [(np.nan, 1), (0, np.nan)]],
 )
 def test_an_unknown_interlock_hands_the_plant_back(leak, enable, why):
     rules = replace(RULES, site=replace(SITE, sensors=SITE.sensors | {"leak", "enable"}))
@@ -86,8 +99,9 @@ def test_an_unknown_interlock_hands_the_plant_back(leak, enable, why):
 
 
 def test_the_tick_that_hands_a_real_plant_back_does_not_claim_to_have_sent_anything():
-    assert "Not sent" in explain(tick(None, replace(READING, has_bms=True), paused=True))
-    assert "Sent: " in explain(tick(paused=True))
+    paused = Orders(paused=True)
+    assert not tick(None, replace(READING, has_bms=True), orders=paused).sent.any()
+    assert tick(orders=paused).sent.all()
 
 
 def test_the_last_known_dew_point_outlasts_its_sensor():
@@ -100,8 +114,7 @@ def test_the_last_known_dew_point_outlasts_its_sensor():
 def test_the_explanation_says_what_was_really_sent():
     text = explain(tick(Proposal(supply_k=333.15, rationale="Hot\x1b[31m is good.")))
     assert "“Hot is good.”" in text
-    assert "supply raised to 28.10 °C" in text
-    assert "asked 60.00 °C, applied 28.10 °C" in text
+    assert "headroom for the load: 60.0 °C was asked, and 28.0 °C is" in text
 
 
 @pytest.mark.parametrize(
@@ -117,6 +130,11 @@ def test_the_explanation_says_what_was_really_sent():
         (Proposal(supply_k=True), "wrong type"),
         (Proposal(supply_k=[300, None]), "wrong type"),
         (Proposal(rationale=7), "rationale"),
+        (Proposal(reasons=["too hot"]), "not a list of coldloop.Reason"),
+        (Proposal(reasons=[Reason(Because.OVER_AIM, "supply", cdu=2)]), "does not exist"),
+        (Proposal(reasons=[Reason(Because.READING, "supply", point="mood")]), "does not exist"),
+        (Proposal(reasons=[Reason(Because.TRIP, "supply")]), "only Coldloop may give"),
+        (Proposal(alarms=[Alarm(AlarmCode.TRIP, "Made up.")]), "not AlarmCode.DRIFT"),
     ],
 )
 def test_an_invalid_proposal_is_named_for_what_it_is(answer, complaint):

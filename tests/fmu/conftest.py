@@ -5,12 +5,13 @@ import tempfile
 from pathlib import Path
 from types import SimpleNamespace
 
+import numpy as np
 import pytest
 
 from coldloop import parse_table
 from coldloop.clock import VirtualClock
 from coldloop.config.settings import Settings
-from coldloop.plants.fmu import open_plant
+from coldloop.plants import open_plant
 from tests.support import ROOT, program
 
 
@@ -46,16 +47,19 @@ class Rig:
         self.plant, self.time_s = open_plant(self.settings, link), 0.0
         self.run(self.plant.start())
         first = self.run(self.plant.read(0.0))
-        self.command = first.in_force
+        self.command, self.sent = first.in_force, np.ones(self.settings.layout.n_cdus, bool)
         return first
 
     def step(self, periods=1):
         async def step():
-            self.plant.send(SimpleNamespace(command=self.command, time_s=self.time_s))
+            self.plant.send(self.record(self.time_s))
             self.time_s += periods * self.settings.loop.period_s
             return await self.plant.read(self.time_s)
 
         return self.run(step())
+
+    def record(self, time_s):
+        return SimpleNamespace(command=self.command, time_s=time_s, sent=self.sent)
 
     def steps(self, count):
         return [self.step() for _ in range(count)]

@@ -9,7 +9,7 @@ import tomli_w
 from coldloop import InputError
 from coldloop.clock import RealClock
 from coldloop.config.load import load
-from coldloop.config.points import expand
+from coldloop.config.points import locate
 from coldloop.errors import PlantError
 from tests.fmu.awkward import CRASH, DAWDLE, DIVERGE, HANG, REFUSE
 from tests.support import ROOT, coldloop, exported, until
@@ -103,7 +103,7 @@ def catch_up(rig):
     """Reads the same moment again, until the model has reached it."""
 
     def reached():
-        rig.plant.send(type("Record", (), {"command": rig.command, "time_s": rig.time_s - 1}))
+        rig.plant.send(rig.record(rig.time_s - 1))
         reading = rig.run(rig.plant.read(rig.time_s))
         return None if reading.alarms else reading
 
@@ -142,7 +142,7 @@ def test_every_mistake_in_a_map_is_reported_at_once(rig, awkward):
         "Did you mean outlet?",
         "plant.read.wet_bulb.at: Awkward.fmu has no variable 'zzz'. "
         "Its variables are fault, load, setpoint, outlet, clock, longest, steps and wet.",
-        "plant.read.pump_power.unit = 'degC' is not a unit of this point. Write W or kW.",
+        "plant.read.pump_power.unit = 'degC' is not a unit of this point. Write W, kW or MW.",
         "plant.write.supply.at: 'outlet' cannot be written, as its causality is output. "
         "Name an input or a tunable parameter.",
         "plant.workload.branch_power.at: plant.write.dp.at writes 'load' too. Give each its own.",
@@ -205,6 +205,6 @@ def test_an_fmi_3_model_may_ask_to_stop(rig, other):
 def test_the_frontier_map_fits_its_site_and_stays_well_below_40_c():
     settings = load(ROOT / "examples/frontier-fmu.toml")
     points = settings.plant.read.mapped() | settings.plant.write.mapped()
-    counts = {name: len(expand(p.at, name, settings.layout, name)) for name, p in points.items()}
+    counts = {name: len(locate(p.at, name, settings.layout, name)) for name, p in points.items()}
     assert (counts["valve"], counts["fan_power"], counts["pump_power"]) == (15, 2, 7)
     assert settings.limits.supply_k[1] <= 273.15 + 35

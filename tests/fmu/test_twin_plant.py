@@ -7,11 +7,16 @@ import numpy as np
 import pytest
 from fmpy.validation import validate_fmu
 
-from coldloop import InputError, Setpoints
+from coldloop import InputError, Setpoints, parse_table
+from coldloop.config.load import load
+from coldloop.config.settings import Settings
 from coldloop.errors import PlantError
-from coldloop.twin import Parameters, Twin
-from coldloop.twin.workload import open_workload
+from coldloop.model import Parameters, Twin, hall_of
+from coldloop.model.workload import open_workload
+from coldloop.points import SENSORS
+from tests.support import ROOT
 
+AI_HALL = ROOT / "examples/ai-hall.toml"
 FIELDS = "branch_temperature_k supply_temperature_k tower_temperature_k fan_power_w pump_power_w"
 
 
@@ -70,7 +75,8 @@ def test_a_thousand_cdus_each_get_their_own_setpoint(rig):
 
 
 def test_racing_builds_leave_one_valid_fmu_which_is_reused_until_damaged(rig):
-    code = "import coldloop.twin.fmu as fmu; fmu.twin_fmu(fmu.Site.uniform())"
+    code = "from coldloop import Site, model; from coldloop_plugins.fmu.twin_fmu import twin_fmu"
+    code += "; twin_fmu(model.frontier(Site.uniform()))"
     builds = [subprocess.Popen([sys.executable, "-c", code]) for _ in range(3)]
     assert [build.wait() for build in builds] == [0, 0, 0]
     (path,) = Path("cache").iterdir()
@@ -96,6 +102,8 @@ def test_without_its_fmu_the_twin_is_stepped_directly_and_says_so(rig):
     ("config", "said"),
     [
         ({"plant": {"mismatch": {"towr": 0.8}}}, "no parameter 'towr'"),
+        ({"model": {"path": "none.json"}}, "cannot read .*none.json.*coldloop fit"),
+        ({"plant": {"points": ["branch_temperature", "flw"]}}, "Did you mean flow"),
         ({"workload": {"path": "none.csv"}}, "none.csv: No such file"),
     ],
 )
@@ -103,3 +111,50 @@ def test_bad_input_is_refused_and_not_taken_for_a_broken_fmu(rig, config, said):
     with pytest.raises(InputError, match=said):
         rig.start(config)
     assert not rig.events
+
+
+@pytest.mark.parametrize("engine", ["fmu", "direct"])
+def test_the_twin_runs_the_sites_own_model_and_reports_its_every_point(rig, engine):
+    own_limit = "limits.cdu.B.dp_kpa=[100, 150]"
+    sets = [f'plant.engine="{engine}"', "plant.mismatch.fans=1.5", "loop.period_s=30", own_limit]
+    rig.start(load(AI_HALL, sets))
+    assert list(rig.command.dp_kpa) == [180, 150, 180, 180]
+    hall = hall_of(rig.settings)
+    workload = open_workload(rig.settings.workload, hall.site, hall=hall)
+    twin = Twin(hall.site, hall.scaled({"fans": 1.5}))
+    twin.settle(rig.command, *workload.at(0), dry_bulb_k=workload.dry_bulb_k(0))
+    rig.command = replace(rig.command, tower_k=np.array(285.15))
+    for time_s in range(0, 600, 15):
+        twin.step(rig.command, *workload.at(time_s), 15, dry_bulb_k=workload.dry_bulb_k(time_s))
+    reading, expected = rig.steps(20)[-1], twin.outputs()
+    assert len(expected.by_point(hall.site)) == 11
+    for name, values in expected.by_point().items():
+        assert getattr(reading, SENSORS[name].field) == pytest.approx(values, rel=1e-9)
+    assert reading.chiller_power_w > 0
+    assert reading.cooling_power_w(hall.site) == pytest.approx(expected.cooling_power_w)
+    assert reading.dry_bulb_k == workload.dry_bulb_k(600)
+
+
+def test_a_real_plants_twin_has_only_its_points_and_its_spare_unit(rig):
+    read = {name: "{cdu}/" + name for name in ("branch_temperature", "flow")}
+    read |= {"pump_power": "pumps", "running": "{unit}/on", "dry_bulb": "air", "leak": "leak"}
+    config = {
+        "site": {"cdus": ["A", "B"], "branches": 1, "units": {"A": ["A1", "A2", "A3"]}},
+        "model": {"rejection": "dry_cooler", "rated_w": "1.35 MW"},
+        "limits": {"dp_kpa": [100, 250]},
+        "plant": {"kind": "mqtt", "read": read, "write": {"supply": "{cdu}/set"}},
+    }
+    first = rig.start(parse_table(Settings, config).simulated())
+    site = rig.settings.layout
+    assert (site.sensors, site.actuators) == (read.keys() - {"leak"}, {"supply"})
+    assert list(first.running) == [1, 1, 0, 1]
+    assert np.isnan([*first.branch_power_w, first.fan_power_w, first.wet_bulb_k]).all()
+    rig.command = replace(rig.command, dp_kpa=np.full(2, 100.0))
+    assert rig.step(120).flow_l_per_s == pytest.approx(first.flow_l_per_s)
+
+
+def test_a_cdu_whose_command_is_not_sent_keeps_its_setpoints(rig):
+    rig.start(load(AI_HALL, ['plant.engine="direct"', "loop.period_s=60"]))
+    rig.command = replace(rig.command, dp_kpa=np.full(4, 120.0))
+    rig.sent = np.array([True, False, True, True])
+    assert rig.step(10).pressure_kpa == pytest.approx([120, 180, 120, 120], abs=0.1)

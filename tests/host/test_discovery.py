@@ -43,7 +43,7 @@ def test_a_controller_is_found_among_broken_files_and_never_imported_here():
     [
         ("fixd", [], "Did you mean fixed?"),
         ("picky", [], "picky cannot be used: it needs dew_point"),
-        ("fixed", ["controllers.fixed.supply_k=28"], "Did you mean °C. Write 301.15"),
+        ("fixed", ["controllers.fixed.supply_k=28"], "Did you mean °C"),
         ("fixed", ["controllers.fixed.advisor='nobody'"], "nobody, the advisor of fixed"),
     ],
 )

@@ -7,7 +7,7 @@ import numpy as np
 import psutil
 import pytest
 
-from coldloop.journal.explain import explain
+from coldloop.explain import explain
 from tests.running import daemon, drop_in, events, simulate, status, stop, ticks_pass
 from tests.support import until
 

@@ -1,9 +1,8 @@
 import asyncio
 import math
-import resource
-import sqlite3
+import subprocess
+import sys
 from dataclasses import fields, is_dataclass, replace
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -11,26 +10,45 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
-from coldloop import InputError, Limits, Objective, Proposal
+from coldloop import Limits, Objective, Proposal
+from coldloop.codes import Custody, Mode
 from coldloop.control.record import Fault, Offer, Rules
 from coldloop.control.step import observe, state_after, step
+from coldloop.explain import story
+from coldloop.journal import reader as queries
 from coldloop.journal.codec import Decoder, Encoder
 from coldloop.journal.reader import Reader
 from coldloop.journal.series import Series
-from coldloop.journal.writer import Writer
+from coldloop.orders import Notice, Override
+from coldloop.points import SENSORS, Scope
 from coldloop.service.replay import replay
 from tests.control import strategies
-from tests.running import STATE, daemon, events, simulate, status, stop, ticks_pass
-from tests.support import coldloop, exported, until
+from tests.explain.scenes import (
+    EPOCH,
+    HELD,
+    LOAD_ROSE,
+    RULES,
+    SITE,
+    ZERO,
+    a_trip,
+    offer,
+    reading,
+    run,
+)
+from tests.journal.stored import store
+from tests.running import STATE, simulate
 
 
 def assert_same(ours, theirs):
     if is_dataclass(ours):
         for field in fields(ours):
-            assert_same(getattr(ours, field.name), getattr(theirs, field.name))
+            if field.name != "before" or theirs.before is not None:
+                assert_same(getattr(ours, field.name), getattr(theirs, field.name))
     elif isinstance(ours, tuple):
         for pair in zip(ours, theirs, strict=True):
             assert_same(*pair)
+    elif isinstance(ours, str):
+        assert ours == theirs
     else:
         np.testing.assert_equal(ours, theirs)
 
@@ -43,6 +61,7 @@ def test_a_series_gives_back_every_bit(vectors):
         assert decoder.decode(encoder.encode(vector)).tobytes() == vector.tobytes()
 
 
+@pytest.mark.filterwarnings("ignore::RuntimeWarning:coldloop.control")
 @settings(max_examples=40)
 @given(st.data(), strategies.sites())
 def test_any_record_is_read_back_whole(data, site):
@@ -56,9 +75,9 @@ def test_any_record_is_read_back_whole(data, site):
             Offer(controller="a", proposal=proposal, doubts=("why",), age_s=2.0, latency_s=0.1),
             Offer(controller="b", standing="failing", fault=Fault("hung", "hung")),
         ]
-        offer, *shadows = data.draw(st.permutations(offers))[: data.draw(st.integers(1, 2))]
+        first, *shadows = data.draw(st.permutations(offers))[: data.draw(st.integers(1, 2))]
         sensed = observe(data.draw(strategies.readings(site)), state, rules, tick, float(tick))
-        record = step(sensed, offer, time=1e9 + tick, shadows=shadows)
+        record = step(sensed, first, time=1e9 + tick, shadows=shadows)
         assert_same(record, decoder.decode(tick, encoder.encode(record)))
         state = state_after(record)
 
@@ -74,66 +93,98 @@ def test_ticks_count_on_across_runs_and_each_is_found_by_number_and_time():
         assert reader.at_tick(140) is None
 
 
-def test_a_trend_keeps_the_peak():
-    records = simulate("baseline", 400)
+def test_every_point_order_and_custody_is_read_back_and_replays_exactly():
+    site = replace(SITE, sensors=frozenset(SENSORS), units=(("1a", "1b"), ("2",), ("3",)))
+    rules = replace(RULES, site=site, limits=Limits(cdu={"2": {"dp_kpa": [26, 33]}}))
+    added = {
+        point.field: np.full(site.size(point.scope), point.quantity.plausible[1])
+        for point in list(SENSORS.values())[12:]
+        if point.scope is not Scope.SITE
+    } | {"cdu_leak": np.zeros(3), "enable": 1.0, "dew_point_k": ZERO + 10}
+    orders = {
+        "modes": (Mode.CONTROL, Mode.OBSERVE, Mode.OUT),
+        "overrides": (Override("dp", 0, 31.0, EPOCH + 99, "kim", "why not"),),
+        "notices": (Notice(4e5, (0, 1), 50.0, 500.0),),
+    }
+    stretches = [
+        {"seen": reading(**added), "offered": offer((31, 33, 29.5), reasons=LOAD_ROSE), **orders},
+        {"seen": reading(52.0, **added, taken=np.array([True, False, True]), in_hand=HELD)},
+        {"seen": reading(**added, in_control=False, custody=Custody.SHADOW), "shadows": [offer()]},
+        {"seen": reading(load_w=9e4, **added), "offered": offer((39,) * 3, keeps_reserve=False)},
+        {"seen": reading(np.nan, **added), "block": 7, "bms_block": True},
+    ]
+    records = run(*((25, each | {"rules": rules}) for each in stretches))
+    store(records)
     with Reader(STATE) as reader:
-        trend = reader.trend(0, math.inf, 7)
-    assert len(trend["time"]) == 7
-    assert max(trend["peak_k"]) == max(r.reading.branch_temperature_k.max() for r in records)
+        assert_same(tuple(records), tuple(reader.ticks()))
+        for first in (0, 17, 77):
+            found = asyncio.run(replay(reader, first))
+            assert (found.ticks, found.different_ticks) == (125 - first, 0)
+
+
+def test_reading_a_journal_needs_no_guard_and_no_step():
+    store(a_trip()[145:155])
+    program = """
+import sys
+for name in ("guard", "step", "baseline"):
+    sys.modules[f"coldloop.control.{name}"] = None
+from coldloop.journal.document import as_dict
+from coldloop.journal.reader import Reader
+print(as_dict(Reader(".coldloop").latest())["explanation"])
+"""
+    assert "has tripped" in subprocess.check_output([sys.executable, "-c", program], text=True)
+
+
+def test_trends_give_the_peaks_own_tick_and_who_had_the_plant():
+    records = run((400, {}), (1, {"seen": reading(51.0)}), (399, {}), (100, {"paused": True}))
+    store(records)
+    with Reader(STATE) as reader:
+        # The first of a CDU's is from minutes, and the second from ticks.
+        spans = (EPOCH, EPOCH + 900), (EPOCH + 390, EPOCH + 900)
+        for trend in reader.trend(0, math.inf, 7), *(reader.cdu_trend("3", *s, 7) for s in spans):
+            at = int(np.argmax(trend["peak_k"]))
+            assert len(trend["time"]) <= 7
+            assert (trend["peak_tick"][at], trend["peak_time"][at]) == (400, EPOCH + 400)
+            assert trend["peak_k"][at] == pytest.approx(ZERO + 51)
+            assert trend["bms"][0] == 0 < trend["bms"][-1]
+            assert trend["in_force_supply_k"][at] == pytest.approx(ZERO + 31)
+        assert max(reader.cdu_trend("1", *spans[0], 7)["peak_k"]) == pytest.approx(ZERO + 36)
+        assert (reader.onsets("tripped"), reader.onsets("bms")) == ([400], [800])
+
+
+def test_a_minute_never_spans_a_change_of_custody_or_block():
+    store(run((90, {"block": 0}), (60, {"block": 1, "bms_block": True, "seen": reading(41.0)})))
+    with Reader(STATE) as reader:
+        minutes = {name: column.tolist() for name, column in reader.minutes().items()}
+    assert minutes["seconds"] == [60, 30, 30, 30]
+    assert minutes["custody"] == ["", "", "trial", "trial"]
+    assert (minutes["block"], minutes["sent"]) == ([0, 0, 1, 1], [1, 1, 0, 0])
+    assert minutes["peak_k"] == pytest.approx(np.array([38, 38, 41, 41]) + ZERO)
+
+
+def test_a_long_span_is_told_as_well_from_its_outline(monkeypatch):
+    monkeypatch.setattr(queries, "MOST_TOLD", 100)
+    monkeypatch.setattr(queries, "_MOST_SAMPLED", 5)
+    calm = [(700, {}), (1, {"seen": reading(44.0)})]
+    records = run(*calm, *calm, (130, {"seen": reading(52.0)}), *calm, (300, {"paused": True}))
+    store(records)
+    with Reader(STATE) as reader:
+        for cdu in (None, "3"):
+            outline = list(reader.outline(7, 2500, cdu))
+            assert len(outline) < 800
+            assert story(outline, cdu=cdu).vital == story(records[7:2501], cdu=cdu).vital
+            assert (
+                story(outline, cdu=cdu).happened[:2] == story(records[7:2501], cdu=cdu).happened[:2]
+            )
 
 
 def test_the_cap_drops_the_oldest_and_replay_is_exact_from_what_is_left():
-    records = simulate("baseline", 900, "site.cdus=100", "journal.max_mb=1")
-    assert sum(path.stat().st_size for path in STATE.iterdir()) <= 1e6
+    records = simulate("baseline", 600, "site.cdus=100", "journal.max_mb=1")
+    assert sum(path.stat().st_size for path in STATE.glob("journal.*")) <= 1e6
     with Reader(STATE) as reader:
         kept = [record.tick for record in reader.ticks()]
         assert kept == [record.tick for record in records[kept[0] :]]
         assert kept[0] > 0
-        for first in (kept[0], kept[17]):
-            found = asyncio.run(replay(reader.ticks(first)))
-            assert (found.ticks, found.different_ticks) == (900 - first, 0)
-
-
-def test_a_full_disk_raises_an_alarm_and_the_gap_is_reported():
-    def alarms():
-        return [alarm["code"] for alarm in status()["alarms"]]
-
-    with daemon("--controller", "baseline") as process:
-        # The kernel refuses every write to a file, as it does on a full disk.
-        resource.prlimit(process.pid, resource.RLIMIT_FSIZE, (0, resource.RLIM_INFINITY))
-        until(lambda: "journal" in alarms())
-        ticks_pass(3)
-        assert "could not be saved" in coldloop("pause").stdout
-        resource.prlimit(process.pid, resource.RLIMIT_FSIZE, (resource.RLIM_INFINITY,) * 2)
-        until(lambda: "journal" not in alarms())
-        summary = stop(process)
-    lost = [t for gap in events("gap") for t in range(gap.facts["first"], gap.facts["last"] + 1)]
-    assert len(lost) == summary["dropped_records"] >= 3
-    assert sorted([tick["tick"] for tick in exported()] + lost) == [*range(summary["ticks"])]
-
-
-def test_a_stalled_disk_costs_counted_records_and_no_waiting():
-    record = simulate("baseline", 2)[1]
-    writer = Writer(STATE, 100)
-    with sqlite3.connect(STATE / "journal.sqlite") as rival:
-        rival.execute("BEGIN IMMEDIATE")
-        for tick in range(2, 3002):
-            writer.publish(replace(record, tick=tick))
-        assert writer.dropped >= 1000
-        assert writer.alarms()
-    writer.close()
-
-
-@pytest.mark.parametrize("kind", ["newer", "foreign", "junk"])
-def test_a_file_that_is_not_ours_to_write_is_left_alone(kind):
-    simulate("baseline", 2)
-    path = Path(STATE / "journal.sqlite")
-    database = sqlite3.connect(path)
-    database.execute("PRAGMA user_version = 99" if kind == "newer" else "PRAGMA application_id = 7")
-    database.close()
-    if kind == "junk":
-        path.write_text("not a database " * 100)
-    before = path.read_bytes()
-    with pytest.raises(InputError, match="format 99" if kind == "newer" else "Move it aside"):
-        simulate("baseline", 2)
-    assert path.read_bytes() == before
+        found = asyncio.run(replay(reader))
+        assert (found.ticks, found.different_ticks) == (len(kept), 0)
+        assert reader.minutes()["seconds"].sum() == 600

@@ -1,14 +1,18 @@
 """Observations and replies for the tests of the `llm` controller."""
 
 import json
+from pathlib import Path
 
 import numpy as np
 
 import coldloop
 from coldloop_plugins.llm.controller import Llm
+from coldloop_plugins.llm.terms import views
 
 C = coldloop.ZERO_C_K
 SITE = coldloop.Site.uniform()
+#: Two datasets that version 0.1.0 wrote, and an adapter for a tiny model, from the compact one.
+RELEASED = Path(__file__).with_name("released")
 
 
 def observation(site=SITE, celsius=30.0, time_s=0.0, **more):
@@ -28,6 +32,10 @@ def observation(site=SITE, celsius=30.0, time_s=0.0, **more):
     return coldloop.Observation(
         **fields | more, tick=0, time_s=time_s, command=resting, baseline=resting, limited=()
     )
+
+
+def view(site, seen, group):
+    return views(site, seen, [group], np.full(site.n_cdus, 1e5))[0]
 
 
 def controller(server, site=SITE, table=None, **options):

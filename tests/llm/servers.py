@@ -88,13 +88,13 @@ def llama_server():
         yield server
 
 
-def says(text, finish_reason="stop", after_s=0.0):
+def says(text, finish_reason="stop", after_s=0.0, **more):
     """A behaviour. `text` may be a function of the request's body."""
 
     def behave(exchange):
         exchange.wait(after_s)
         content = text(exchange.body) if callable(text) else text
-        message = {"role": "assistant", "content": content}
+        message = {"role": "assistant", "content": content, **more}
         choice = {"index": 0, "message": message, "finish_reason": finish_reason}
         exchange.send(200, json.dumps({"choices": [choice]}).encode())
 

@@ -101,3 +101,42 @@ def test_a_key_is_never_repeated(fake_server, monkeypatch):
 def test_an_address_must_be_whole(url):
     with pytest.raises(InputError, match=r"llm\.base_url is not an HTTP address"):
         parse_table(LlmSettings, {"base_url": url}, "llm")
+
+
+@pytest.mark.parametrize(
+    "behaviour",
+    [
+        says(None, reasoning_content='{"n": 1}'),
+        says("", reasoning='{"n": 1}'),
+        says('{"n": 1}', reasoning_content="Perhaps 2."),
+        says('<think></think>{"n": 1}'),
+        says('<think>\nNot {"n": 2}.\n</think>\n\n{"n": 1}'),
+        says('Perhaps 2.</think>{"n": 1}'),
+    ],
+)
+def test_the_answer_is_found_wherever_a_thinking_model_puts_it(fake_server, behaviour):
+    fake_server.will(behaviour)
+    reply = ask(fake_server.settings(), schema={"type": "object"})
+    assert (reply.text, reply.thought) == ('{"n": 1}', True)
+
+
+def test_an_answer_that_mentions_thoughts_is_whole(fake_server):
+    fake_server.will(says('{"n": "</think>"}'))
+    assert ask(fake_server.settings()).text == '{"n": "</think>"}'
+
+
+def test_request_keys_can_be_set_and_removed_and_a_refusal_says_which(fake_server):
+    fake_server.will(fails(400, "chat_template is not supported for Mistral tokenizers"), says(""))
+    with pytest.raises(Unavailable, match=r'set llm\.omit = \["chat_template_kwargs"\]'):
+        ask(fake_server.settings())
+    omit, request = ["chat_template_kwargs", "max_tokens"], {"max_completion_tokens": 9}
+    ask(fake_server.settings(omit=omit, request=request | {"temperature": 1}))
+    assert (
+        fake_server.requests[1] == {"model": "fake", "messages": HELLO, "temperature": 1} | request
+    )
+    with pytest.raises(InputError, match="names stream"):
+        parse_table(LlmSettings, {"request": {"stream": True}}, "llm")
+
+
+def test_the_real_server_keeps_to_the_configured_budget(llama_server):
+    assert ask(llama_server.settings(max_tokens=2, omit=["chat_template_kwargs"])).cut_short

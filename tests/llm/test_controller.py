@@ -1,3 +1,4 @@
+import contextlib
 import json
 import math
 import threading
@@ -30,7 +31,7 @@ def test_the_real_model_decides_in_the_compact_form_and_passes_the_check(llama_s
     proposal = llm.decide(observation())
     assert proposal.details["requests"] == proposal.details["valid_replies"] == 1
     assert abs(proposal.tower_k - (C + 25.556)) < 0.21
-    assert "honours the schema" in llm.check()[-1]
+    assert "honours the schema" in llm.check()[1]
 
 
 def test_the_check_names_the_models_that_the_server_has(llama_server):
@@ -140,6 +141,28 @@ def test_a_bad_reply_costs_only_its_own_group_which_holds_until_it_expires(fake_
     assert expired.abstain.tolist() == [False] * 5 + [True] * 5 + [False] * 2
 
 
+@pytest.mark.parametrize("all_fail_s", [15, 45, 75, 90, 999])
+def test_no_action_stands_past_its_age_whenever_the_other_groups_fail_too(fake_server, all_fail_s):
+    llm, stood_s = controller(fake_server, TWELVE, retries=0), []
+    llm.max_age_s = 100
+    fake_server.will(says(sensible(25)))
+    for time_s in range(0, 240, 15):
+        with contextlib.suppress(coldloop.Unavailable):
+            proposal, made_s = llm.decide(observation(TWELVE, time_s=time_s)), time_s
+        # As the host does: a proposal stands until the next, or until it is too old.
+        if proposal and not proposal.abstain[5] and time_s - made_s <= llm.max_age_s:
+            stood_s.append(min(time_s + 15, made_s + llm.max_age_s))
+        some = says(lambda body: "No." if "6" in names_in(body) else sensible(22)(body))
+        fake_server.will(says("No.") if time_s + 15 >= all_fail_s else some)
+    assert 90 <= max(stood_s) <= 100
+
+
+def test_the_check_tells_a_model_that_thinks_from_one_that_is_long(fake_server):
+    fake_server.will(says("<think>The supply", "length"))
+    with pytest.raises(coldloop.ColdloopError, match=r"thinks first\. Set llm\.max_tokens"):
+        controller(fake_server).check()
+
+
 def test_groups_that_time_left_out_go_first_in_the_next_decision(fake_server):
     llm = controller(fake_server, TWELVE, {"timeout_s": 1.5}, concurrency=1)
     fake_server.will(trickles)
@@ -164,6 +187,8 @@ def test_a_move_the_wrong_way_is_held_and_recorded(
     corrections = proposal.details["corrections"]
     assert [each["cdu"] for each in corrections] == ["1", "2", "3", "4", None]
     assert {each["rule"] for each in corrections} == {rule}
+    held = [(each.kind, each.cdu) for each in validate(proposal, SITE).reasons]
+    assert held == [(coldloop.Because.AT_AIM, cdu) for cdu in (0, 1, 2, 3, None) if celsius > 30]
     unchecked = controller(fake_server, direction_checks=False).decide(seen)
     assert unchecked.supply_k - C == pytest.approx([supply_c] * 5)
 

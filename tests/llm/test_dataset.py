@@ -7,13 +7,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from coldloop import InputError, Proposal
-from coldloop.claims import check_rationale
-from coldloop.training.llm import samples
-from coldloop.training.llm.harvest import Pool
+from coldloop import InputError
 from coldloop_plugins.llm import examples
-from coldloop_plugins.llm.terms import view
-from tests.llm.scenes import SITE, C, controller, observation
+from coldloop_plugins.llm.training import samples
+from coldloop_plugins.llm.training.harvest import Pool
+from tests.llm.scenes import RELEASED, SITE, C, controller, observation, sensible, view
 from tests.llm.servers import says
 from tests.support import coldloop
 
@@ -67,16 +65,34 @@ def test_a_sample_is_just_what_the_controller_sends_and_accepts(made, fake_serve
     assert proposal.supply_k == pytest.approx(taught_k, abs=0.51)
 
 
-def test_every_rationale_passes_the_check_against_its_facts(made):
+def test_every_rationale_gives_a_temperature_of_its_facts(made):
     for sample in read(made):
         facts = sample.facts
-        action = facts.wording.parse(facts.view, sample.messages[-1]["content"])
-        proposal = Proposal(
-            supply_k=np.array([setting.supply_k for setting in action.cdus]),
-            valves=np.ravel([setting.valves for setting in action.cdus]),
-        )
-        assert "°C" in action.reasoning
-        assert check_rationale(action.reasoning, SITE, scene(facts), proposal) == ()
+        said = facts.wording.parse(facts.view, sample.messages[-1]["content"]).reasoning
+        hottest = [
+            f"CDU {c.name}'s hottest branch is at {round(max(c.known_k) - C, 6):.1f}"
+            for c in facts.view.cdus
+        ]
+        assert any(text in said for text in hottest)
+
+
+@pytest.mark.parametrize("form", ["reasoned", "compact"])
+def test_a_dataset_of_the_release_opens_and_is_worded_as_it_was(form, fake_server):
+    for sample in read(RELEASED / form):
+        assert samples.Sample.of(sample.facts).messages == sample.messages
+    shown = controller(fake_server, examples_file=RELEASED / form / samples.EXAMPLES)
+    fake_server.will(says(sensible()))
+    assert len(shown.decide(observation()).details["prefix"]) == 7
+
+
+def test_a_template_words_the_dataset():
+    Path("own.j2").write_text("{% block state %}Now: {{ default }}{% endblock %}")
+    coldloop(
+        "dataset", "--controller", "fixed", *QUICK, "--set", 'controllers.llm.prompt_file="own.j2"'
+    )
+    for sample in read("dataset"):
+        assert sample.messages[1]["content"].startswith("Now: Wet bulb")
+        assert sample.facts.prompt
 
 
 def test_rare_cases_get_an_equal_share(made):

@@ -7,11 +7,11 @@ from pathlib import Path
 import pytest
 
 import coldloop
-from coldloop.training.llm import samples
-from coldloop.training.llm.presets import PRESETS
 from coldloop_plugins.llm.options import LlmOptions
-from coldloop_plugins.llm.terms import Action, Frame, Setting, view
-from tests.llm.scenes import C, controller, observation
+from coldloop_plugins.llm.terms import Action, Frame, Setting
+from coldloop_plugins.llm.training import samples
+from coldloop_plugins.llm.training.presets import PRESETS
+from tests.llm.scenes import RELEASED, C, controller, observation, view
 from tests.llm.servers import BASE_GGUF, BASE_MODEL, cached, llama_program, serving
 from tests.support import coldloop as command
 from tests.support import lacking
@@ -64,8 +64,7 @@ def tiny(torch, tmp_path_factory):
     return folder
 
 
-def test_a_few_real_steps_make_an_adapter_that_llama_server_serves(torch, data, monkeypatch):
-    monkeypatch.setenv("OMP_NUM_THREADS", "1")
+def test_a_few_real_steps_make_an_adapter_that_llama_server_serves(torch, data):
     # More steps than the lesson needs, so that it survives being rounded to 8 bits.
     done = command("finetune", data, "--steps", 18, "--learning-rate", 1.5e-3, "--json")
     report = json.loads(done.stdout)
@@ -99,10 +98,36 @@ def test_a_few_real_steps_make_an_adapter_that_llama_server_serves(torch, data, 
     assert proposal.supply_k == pytest.approx([TAUGHT_K])
 
 
+def test_an_adapter_of_the_release_is_served_and_built_on_and_the_new_one_knows_its_config(
+    tiny, fake_server
+):
+    from coldloop_plugins.llm.training import finetune
+
+    def refusal(folder, **changes):
+        options = {"form": "compact", "tuned": True, "objective": {"kind": "energy"}} | changes
+        try:
+            controller(fake_server, coldloop.Site.uniform(), model_file=folder, **options)
+        except coldloop.InputError as error:
+            return str(error)
+
+    old, preset = RELEASED / "adapter", replace(PRESETS["small"], model=str(tiny))
+    assert refusal(old) is None
+    assert "learned form compact, not reasoned" in refusal(old, form="reasoned")
+    data = [RELEASED / "compact"]
+    finetune.finetune(
+        finetune.Run(preset=preset, data=data, out=Path("new"), steps=1, start_from=old, held_out=0)
+    )
+    assert refusal("new") is refusal("new/coldloop.json") is None
+    assert "objective.kind energy, not track" in refusal("new", objective={})
+    assert "25.0 to 38.0 kPa, not 100.0 to" in refusal("new", limits={"dp_kpa": [100, 200]})
+    assert "Set tuned = true" in refusal("new", tuned=False)
+    assert "cannot be read" in refusal("nowhere")
+
+
 def test_the_loss_is_on_the_reply_alone_and_a_shared_prefix_changes_nothing(torch, tiny):
     import transformers
 
-    from coldloop.training.llm import tokens
+    from coldloop_plugins.llm.training import tokens
 
     tokenizer = transformers.AutoTokenizer.from_pretrained(tiny)
     model = transformers.AutoModelForCausalLM.from_pretrained(tiny)
@@ -124,7 +149,7 @@ def test_the_loss_is_on_the_reply_alone_and_a_shared_prefix_changes_nothing(torc
 def test_a_stopped_run_resumes_to_the_same_adapter(torch, tiny, data, monkeypatch):
     from safetensors.torch import load_file
 
-    from coldloop.training.llm import finetune
+    from coldloop_plugins.llm.training import finetune
 
     preset = replace(PRESETS["small"], model=str(tiny))
     run = finetune.Run(preset=preset, data=[data], out=Path("whole"), steps=3, held_out=0)
@@ -158,7 +183,7 @@ def test_a_stopped_run_resumes_to_the_same_adapter(torch, tiny, data, monkeypatc
     ("name", "alpha", "dropout"), [("qwen3-8b", 32, 0.05), ("llama-3.1-8b", 16, 0.1)]
 )
 def test_the_large_presets_train_with_the_settings_of_appendix_g(tiny, data, name, alpha, dropout):
-    from coldloop.training.llm import finetune
+    from coldloop_plugins.llm.training import finetune
 
     preset = replace(PRESETS[name], model=str(tiny))
     finetune.finetune(finetune.Run(preset=preset, data=[data], out=Path("a"), steps=1, held_out=0))
@@ -168,7 +193,7 @@ def test_the_large_presets_train_with_the_settings_of_appendix_g(tiny, data, nam
 
 
 def test_held_out_error_is_in_kelvin_and_counts_only_valid_replies(torch):
-    from coldloop.training.llm.held_out import score
+    from coldloop_plugins.llm.training.held_out import score
 
     found = score([lesson(30)] * 3, ['{"set":"A75"}', '{"set":"A55"}', "Seven."])
     assert (found["samples"], found["valid"]) == (3, 2)

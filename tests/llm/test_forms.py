@@ -1,5 +1,6 @@
 import contextlib
 import json
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -11,15 +12,16 @@ from coldloop_plugins.llm import examples
 from coldloop_plugins.llm.controller import FORMS
 from coldloop_plugins.llm.form import BadReply, shares
 from coldloop_plugins.llm.options import LlmOptions
-from coldloop_plugins.llm.terms import Action, Frame, Setting, view
-from tests.llm.scenes import SITE, C, observation
+from coldloop_plugins.llm.terms import Action, Frame, Setting
+from tests.llm.scenes import SITE, C, observation, view
 
 ACTUATORS = ["supply", "dp", "valve", "tower"]
 
 
 def form_for(name, site=SITE, limits=None, objective=None):
     limits, objective = limits or coldloop.Limits(), objective or coldloop.Objective()
-    return FORMS[name](Frame.of(site, limits, objective, LlmOptions()))
+    options = LlmOptions(form=name, approach_k=(5.356, 5.756))
+    return FORMS[name](Frame.of(site, limits, objective, options))
 
 
 @pytest.mark.parametrize("name", FORMS)
@@ -47,7 +49,7 @@ def test_an_action_survives_being_written_and_read(
         pytest.approx(approach_k, abs=0.026) if "tower" in actuators else None
     )
     for setting, wanted in zip(read.cdus, valves, strict=True):
-        assert setting.goal_k == pytest.approx(C + 31)
+        assert setting.goal_k == pytest.approx(C + (30 if name == "fine" else 31))
         assert setting.supply_k == (
             pytest.approx(C + supply_c, abs=0.56) if "supply" in actuators else None
         )
@@ -88,9 +90,19 @@ def test_no_compact_reply_can_pass_a_limit(digits):
 def test_the_shipped_examples_are_hot_cold_and_uneven_and_valid_on_any_site(name, objective):
     limits = coldloop.Limits(supply_k=(297.65, 305.15), dp_kpa=(100.0, 140.0))
     form = form_for(name, limits=limits, objective=coldloop.Objective(**objective))
-    shown = examples.load(examples.SHIPPED, SITE.actuators).fitted(form.frame, 3)
+    shown = examples.load(examples.SHIPPED["track"], SITE.actuators).fitted(form.frame, 3)
     for seen, action in shown:
         assert form.parse(seen, form.exchange(seen, action)[1]["content"]).cdus
     cdus = [cdu for seen, _ in shown for cdu in seen.cdus]
-    assert {"above", "below"} <= {form.frame.standing(cdu.known_k) for cdu in cdus}
+    assert {"above", "below"} <= {form.frame.side(cdu) for cdu in cdus}
     assert max(map(examples.unevenness, cdus)) > 0.5
+
+
+def test_the_fine_form_tells_a_cdu_with_less_flow_from_one_whose_pump_is_slower():
+    seen = view(SITE, observation(celsius=40.0), range(1))
+
+    def rise(dp_kpa, rise_k):
+        cdu = replace(seen.cdus[0], dp_kpa=dp_kpa, supply_k=C + 40 - rise_k)
+        return int(form_for("fine").question(replace(seen, cdus=(cdu,))).split("cdu")[1].split()[3])
+
+    assert rise(25.0, 12.0) == rise(36.0, 10.0) < rise(36.0, 12.0)

@@ -6,15 +6,16 @@ import json
 import time
 from pathlib import Path
 
+from coldloop import Because, Proposal, Reason
 from coldloop.clock import VirtualClock
 from coldloop.config.load import load
 from coldloop.control.proposals import validate
 from coldloop.control.record import Offer
 from coldloop.control.step import observe, state_after, step
+from coldloop.orders import Orders
+from coldloop.plants import open_plant
 from coldloop.plants.base import Link
-from coldloop.plants.mqtt import open_plant
-from coldloop.plants.mqtt.connection import BrokerError, Connection, Message
-from coldloop.signals import Proposal
+from coldloop_plugins.mqtt.connection import BrokerError, Connection, Message
 from tests.support import coldloop
 
 SMALL = """
@@ -29,6 +30,8 @@ branch_temperature = { at = "t/{branch}", unit = "degC", max_age_s = 10 }
 [plant.write]
 supply = { at = "sp/set", unit = "degC", readback = "sp", min_interval_s = 0 }
 """
+#: With this reason, only the guard stands between a proposal and the plant.
+CONSTANT = (Reason(Because.CONSTANT, "supply"),)
 SYNC = Message("sync", "")
 
 
@@ -44,7 +47,7 @@ class Daemon:
         self.settings, self.clock = settings, clock
         self.rules = settings.rules
         self.events, self.requests, self.records = [], [], []
-        self.proposal, self.paused, self.state = {}, False, None
+        self.proposal, self.paused, self.state, self.modes = {}, False, None, ()
         link = Link(clock, self.request, self.event, dict, lambda record: f"Tick {record.tick}.")
         self.plant = open_plant(settings, link)
 
@@ -59,13 +62,18 @@ class Daemon:
     async def tick(self):
         now_s = self.clock.now()
         reading = await self.plant.read(now_s)
-        sensed = observe(reading, self.state, self.rules, len(self.records), now_s)
-        proposal = validate(Proposal(**self.proposal), self.rules.site)
+        orders = Orders(paused=self.paused, modes=self.modes)
+        sensed = observe(reading, self.state, self.rules, len(self.records), now_s, orders)
+        proposal = validate(Proposal(**self.proposal, reasons=CONSTANT), self.rules.site)
         offer = Offer(controller="test", proposal=proposal)
-        record = step(sensed, offer, time=self.clock.wall(now_s), paused=self.paused)
+        record = step(sensed, offer, time=self.clock.wall(now_s))
         self.state = state_after(record)
         self.records.append(record)
         self.plant.send(record)
+
+    def is_settled(self):
+        """It knows whose the plant is."""
+        return self.session and (self.plant._owner.holds or self.plant._owner.holder)
 
     @property
     def session(self):
@@ -81,9 +89,10 @@ class Daemon:
 
 
 class Rig:
-    def __init__(self, broker, runner):
+    def __init__(self, broker, runner, *login):
+        self._login = login
         self.broker, self.run, self.clock = broker, runner.run, VirtualClock()
-        self.daemons, self.heard = [], []
+        self.daemons, self.heard, self.raw = [], [], []
         #: Published before every tick.
         self.points = {"t/1": 30, "t/2": 31, "sp": 32}
         #: Where the BMS copies what is written to it.
@@ -94,22 +103,23 @@ class Rig:
 
     def _connect(self):
         async def connect():
-            plant = settings_from(SMALL, *self.broker.overrides()).plant
+            plant = settings_from(SMALL, *self.broker.overrides(), *self._login).plant
             self.bms = await self._stack.enter_async_context(Connection(plant, self._hear).open())
             await self.bms.subscribe(["#"])
 
         self.run(connect())
 
     def _hear(self, topic, payload, retained):
+        self.raw.append((topic, payload))
         self.heard.append((topic, payload.decode(errors="replace")))
         if topic in self.honours and payload != b"null":
             self.points[self.honours[topic]] = payload
 
-    def start(self, *overrides, config=SMALL):
+    def start(self, *overrides, config=SMALL, settled=True):
         daemon = Daemon(settings_from(config, *self.broker.overrides(), *overrides), self.clock)
         self.daemons.append(daemon)
         self.run(daemon.plant.start())
-        self.wait(daemon.plant._listened.is_set)
+        self.wait(lambda: daemon.is_settled() or not settled)
         return daemon
 
     def stop(self, daemon):
@@ -133,11 +143,9 @@ class Rig:
         self.wait(lambda: not any(daemon.session for daemon in self.daemons))
 
     def start_broker(self):
-        for daemon in self.daemons:
-            daemon.plant._listened.clear()
         self.broker.start()
         self._connect()
-        self.wait(lambda: all(daemon.plant._listened.is_set() for daemon in self.daemons))
+        self.wait(lambda: all(daemon.is_settled() for daemon in self.daemons))
 
     def wait(self, condition):
         deadline_s = time.monotonic() + 60
@@ -165,6 +173,9 @@ class Rig:
 
         self.run(ticks())
 
+    def tick_until(self, condition):
+        self.wait(lambda: self.tick() or condition())
+
     async def settle(self, *others):
         """Returns once each side has dealt with all that the other sent: no sleeping, no luck."""
         if self.bms is None or self.frozen:
@@ -173,7 +184,8 @@ class Rig:
         for _ in range(3):
             for plant in [*others, *(daemon.plant for daemon in self.daemons)]:
                 if session := plant._connection.session:
-                    await session.confirm(SYNC)
+                    with contextlib.suppress(BrokerError):
+                        await session.confirm(SYNC)
             for _ in range(10):
                 await asyncio.sleep(0)
         return await self.bms.confirm(SYNC)
@@ -207,6 +219,6 @@ class Rig:
 
 
 def _encoded(payload):
-    if isinstance(payload, dict):
+    if isinstance(payload, dict | list):
         return json.dumps(payload)
     return payload if isinstance(payload, bytes) else str(payload)

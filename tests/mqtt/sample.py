@@ -9,7 +9,7 @@ import jsonschema
 import yaml
 
 from coldloop.cli.options import seconds
-from coldloop.plants.mqtt.connection import Message
+from coldloop_plugins.mqtt.connection import Message
 from tests.support import data
 
 LOOP_S = 100

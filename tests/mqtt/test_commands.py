@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from coldloop.plants.mqtt.commands import MAX_PER_S
+from coldloop_plugins.mqtt.commands import MAX_PER_S
 
 ACCEPT = "plant.accept_commands=true"
 COMMAND = "coldloop/command"
@@ -23,7 +23,7 @@ def test_pause_is_obeyed_and_acknowledged_after_the_broker_restarts(rig):
     assert daemon.last.reading.in_control
     rig.publish(COMMAND, {"action": "pause", "id": 7})
     rig.tick()
-    assert daemon.requests == [({"action": "pause"}, "mqtt")]
+    assert daemon.requests == [({"action": "pause", "id": 7}, "mqtt")]
     assert json.loads(*rig.on(f"{COMMAND}/ack")).items() >= {"id": 7, "ok": True}.items()
     assert rig.on("coldloop/in_control")[-1] == "0"
 
@@ -39,7 +39,14 @@ def test_a_retained_command_is_refused_at_every_connect(rig):
 
 @pytest.mark.parametrize(
     "payload",
-    ["pause", b"\xff", "[" * 5000, {"action": ["pause"]}, {"action": "swap"}, {"action": "shadow"}],
+    [
+        "pause",
+        b"\xff",
+        "[" * 5000,
+        {"action": ["pause"]},
+        {"action": "reload"},
+        {"action": "shadow"},
+    ],
     ids=range(6),
 )
 def test_a_malformed_command_is_refused_with_the_usage(rig, payload):
@@ -51,10 +58,11 @@ def test_a_malformed_command_is_refused_with_the_usage(rig, payload):
     assert not daemon.requests
 
 
-def test_a_swap_passes_on_the_name_and_nothing_else(rig):
+def test_an_order_is_passed_on_whole_but_cannot_name_its_own_channel(rig):
     daemon = rig.start(ACCEPT)
-    rig.publish(COMMAND, {"action": "swap", "controller": "fixed", "options": {"supply_k": 313}})
-    assert daemon.requests == [({"action": "swap", "controller": "fixed"}, "mqtt")]
+    order = {"action": " Swap", "controller": "fixed", "user": "night shift", "reason": "a test"}
+    rig.publish(COMMAND, order | {"channel": "page"})
+    assert daemon.requests == [(order, "mqtt")]
 
 
 def test_a_flood_of_commands_cannot_fill_the_journal(rig):

@@ -3,21 +3,23 @@
 import asyncio
 import json
 import subprocess
+import time
 import tomllib
 from pathlib import Path
 
 import pytest
 
-from coldloop.commissioning import discovery
-from coldloop.commissioning.discovery.draft import Heard
-from coldloop.commissioning.rehearsal import rehearse
-from coldloop.commissioning.simulator import Simulator
 from coldloop.config.load import load
 from coldloop.journal.reader import Reader
-from coldloop.plants.mqtt.connection import Connection, Message
-from coldloop.plants.mqtt.pointmap import PointMap
+from coldloop_plugins.mqtt.commissioning import discovery
+from coldloop_plugins.mqtt.commissioning.discovery.draft import Heard
+from coldloop_plugins.mqtt.commissioning.rehearsal import rehearse
+from coldloop_plugins.mqtt.commissioning.simulator import Simulator
+from coldloop_plugins.mqtt.connection import Connection, Message
+from coldloop_plugins.mqtt.pointmap import TopicMap
 from tests.mqtt import sample
 from tests.mqtt.rig import SMALL, settings_from
+from tests.mqtt.test_gateways import JSON
 from tests.support import COLDLOOP, ROOT, coldloop, exported, free_port, program
 
 EXAMPLE = ROOT / "examples/mqtt.toml"
@@ -102,7 +104,7 @@ def test_a_pause_outlasts_a_restart_despite_a_retained_resume(rig):
     assert any(event.facts.get("by") == "mqtt" for event in events)
 
 
-@pytest.mark.parametrize("example", ["mqtt", "dsx"])
+@pytest.mark.parametrize("example", ["mqtt", "dsx", "sparkplug"])
 def test_one_command_runs_the_broker_the_simulator_and_the_daemon(example):
     sets = options(f"plant.url=mqtt://127.0.0.1:{free_port()}", *QUICK, 'web.listen=""')
     command = [*COLDLOOP, "simulate", ROOT / f"examples/{example}.toml", "--daemon", *sets]
@@ -129,7 +131,7 @@ def test_simulate_keeps_off_a_broker_that_may_be_a_real_plants(rig):
     assert not rig.on("t/2")
 
 
-def test_all_six_drills_pass_and_the_sites_broker_hears_nothing(rig):
+def test_all_drills_pass_and_the_sites_broker_hears_nothing(rig):
     quick = [
         *QUICK,
         "plant.watchdog_s=2",
@@ -138,18 +140,26 @@ def test_all_six_drills_pass_and_the_sites_broker_hears_nothing(rig):
     ]
     sets = options(*rig.broker.overrides(), *quick)
     results = json.loads(rig.command("drill", EXAMPLE, "--json", *sets).stdout)
-    assert [each["result"] for each in results] == ["pass"] * 6
+    assert [each["result"] for each in results] == ["pass"] * 11, results
     assert 1 < results[-1]["reaction_s"] <= results[-1]["limit_s"]
     rig.publish("last", "")
     assert {topic for topic, _ in rig.heard} == {"last", "sync"}
     assert not Path(".coldloop").exists()
 
 
+def test_the_drills_of_a_gateway_that_sends_changes_only_pass():
+    Path("config.toml").write_text(JSON)
+    sets = ["plant.read.heartbeat={at='alive', max_age_s=2}", "plant.write.supply.confirm_s=0.5"]
+    only = [f"--only={name}" for name in ("old-samples", "ignored-write", "dead-gateway")]
+    assert coldloop("drill", *only, *options(*QUICK, *sets)).stdout.count("PASS") == 3
+
+
 def test_a_site_that_cannot_notice_a_fault_does_not_pass_its_drill():
     Path("config.toml").write_text(SMALL.replace('readback = "sp", ', ""))
-    sheet = coldloop("drill", *options(*QUICK, "plant.watchdog_s=1"), status=1).stdout
-    assert "ignored write  FAIL" in sheet
-    assert "leak           SKIP" in sheet
+    only = ["--only=ignored-write", "--only=leak"]
+    sheet = coldloop("drill", *only, *options(*QUICK), status=1).stdout
+    assert "ignored write   FAIL" in sheet
+    assert "leak            SKIP" in sheet
 
 
 def test_points_shows_each_value_unit_age_and_quality(rig):
@@ -170,9 +180,9 @@ def test_points_shows_each_value_unit_age_and_quality(rig):
 
 def test_the_contractors_sheet_lists_every_topic_with_limits_in_the_sites_units():
     sheet = coldloop("points", EXAMPLE, "--spec", "--set=plant.write.supply.unit=degF").stdout
-    points = PointMap(load(EXAMPLE))
+    points = TopicMap(load(EXAMPLE))
     mapped = [*points.inputs.values(), *points.outputs.values()]
-    assert all(f"`{topic}`" in sheet for each in mapped for topic in each.topics)
+    assert all(f"`{topic}`" in sheet for each in mapped for topic in each.places.at)
     assert "68 to 104" in sheet
     assert "`coldloop/in_control` has not changed for 10 s" in sheet
 
@@ -186,7 +196,7 @@ def test_discover_drafts_the_sample_from_a_broker_and_publishes_nothing(rig):
         "discover", "--url", rig.broker.url, "--duration=1.5s", "--output=draft.toml"
     )
     assert "1 CDU(s), C-F00-CDU-05, with 5 racks" in done.stderr
-    assert PointMap(load(Path("draft.toml"))).plant.url == rig.broker.url
+    assert TopicMap(load(Path("draft.toml"))).plant.url == rig.broker.url
     rig.publish("last", "")
     assert {topic for topic, _ in rig.heard} == {"last", "sync"}
     coldloop("discover", "--url", rig.broker.url, "--output=draft.toml", status=2)
@@ -203,12 +213,18 @@ def redrafted(payloads):
 
 
 def test_plain_topics_are_mapped_by_their_words():
-    simulator = Simulator(load(EXAMPLE, ["site.branches=[2, 11]", "plant.read.wet_bulb={at='wb'}"]))
-    text = redrafted({message.topic: message.payload for message in simulator._messages(0.0)})
-    found, true = PointMap(settings_from(text)), simulator.points
-    assert found.site == true.site
+    simulator = Simulator(load(EXAMPLE, ["site.branches=[2, 11]"]))
+    text = redrafted(
+        {message.topic: message.payload for message in simulator._messages(0.0, time.time())}
+    )
+    found, true = TopicMap(settings_from(text)), simulator.points
+    assert found.site.branch_names == true.site.branch_names
+    assert found.settings.limits.dp_kpa == (22, 28)
     for key, source in true.inputs.items():
-        assert (found.inputs[key].topics, found.inputs[key].unit) == (source.topics, source.unit)
+        assert (found.inputs[key].places.at, found.inputs[key].unit) == (
+            source.places.at,
+            source.unit,
+        )
 
 
 def test_names_fields_and_units_are_found_in_another_sites_style():

@@ -17,7 +17,6 @@ TEMPERATURE, SUPPLY = "plant.read.branch_temperature", "plant.write.supply"
         ("plant.url=mqtt://me:hunter2@127.0.0.1", "Use username"),
         ("plant.password=hunter2", "Did you mean password_"),
         ("plant.username=me plant.password_env=hunter2", "is not set"),
-        ("plant.username=me plant.password_file=hunter2", "No such file"),
         ("plant.password_env=HOME", "no username"),
         ("plant.ca_file=ca.pem", "Write mqtts://"),
         ("plant.url=mqtts://127.0.0.1 plant.ca_file=site.toml", "Give a PEM file"),

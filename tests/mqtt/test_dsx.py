@@ -1,20 +1,21 @@
 import json
 import math
+import time
 import tomllib
 from pathlib import Path
 
 import pytest
 
 from coldloop.clock import VirtualClock
-from coldloop.commissioning import dialect, discovery
-from coldloop.commissioning.discovery.draft import Heard
-from coldloop.commissioning.simulator import Simulator
 from coldloop.config.load import load
 from coldloop.errors import InputError
-from coldloop.plants.mqtt import dsx
-from coldloop.plants.mqtt.connection import Message
-from coldloop.plants.mqtt.pointmap import DSX_MAX_AGE_S, PointMap
 from coldloop.service.assembly import open_loop
+from coldloop_plugins.mqtt import dsx
+from coldloop_plugins.mqtt.commissioning import dialect, discovery
+from coldloop_plugins.mqtt.commissioning.discovery.draft import Heard
+from coldloop_plugins.mqtt.commissioning.simulator import Simulator
+from coldloop_plugins.mqtt.connection import Message
+from coldloop_plugins.mqtt.pointmap import DSX_MAX_AGE_S, TopicMap
 from tests.mqtt import sample
 from tests.mqtt.rig import SMALL, settings_from
 from tests.support import ROOT
@@ -46,7 +47,7 @@ def site(rig):
     rig.metadata = {m.topic: json.loads(m.payload) for m in dialect.metadata(simulator.points)}
     for topic, metadata in rig.metadata.items():
         rig.publish(topic, metadata, retain=True)
-    rig.points = {m.topic: m.payload for m in simulator._messages(0.0)}
+    rig.points = {m.topic: m.payload for m in simulator._messages(0.0, time.time())}
     return rig
 
 
@@ -88,7 +89,7 @@ def test_ten_minutes_of_the_sample_raise_no_stale_alarm_until_a_point_is_silence
             await rig.settle(loops[0].plant)
 
     async def run():
-        await rig.bms._client.unsubscribe("#")
+        rig.bms._client.unsubscribe("#")
         await rig.bms.subscribe(["BMS/v1/MEPAI/#"])
         async with open_loop(settings, Replay(), [records.append]) as loop:
             loops.append(loop)
@@ -96,7 +97,7 @@ def test_ten_minutes_of_the_sample_raise_no_stale_alarm_until_a_point_is_silence
 
     rig.run(run())
     # A recording does not follow what is written to it, so that alarm is a true one.
-    assert {a.code for record in records[100:600] for a in record.alarms} == {"not_honoured"}
+    assert {a.code for r in records[100:600] for a in r.reading.alarms} == {"not_honoured"}
     assert not [a for record in records[:600] for a in record.alarms if a.code == "stale"]
     assert all(record.reading.in_control for record in records[101:])
     assert silenced in {alarm.code: alarm.text for alarm in records[-1].alarms}["stale"]
@@ -109,12 +110,12 @@ def test_ten_minutes_of_the_sample_raise_no_stale_alarm_until_a_point_is_silence
 
 def test_all_that_the_simulator_publishes_fits_the_schemas_and_can_be_discovered():
     simulator = Simulator(load(ROOT / "examples/dsx.toml"))
-    messages = [*dialect.metadata(simulator.points), *simulator._messages(0.0)]
+    messages = [*dialect.metadata(simulator.points), *simulator._messages(0.0, time.time())]
     for topic, payload, _ in {m.topic.split("/hall")[0]: m for m in messages}.values():
         sample.assert_valid(topic, payload)
-    found = PointMap(settings_from(drafted(messages)[1]))
+    found = TopicMap(settings_from(drafted(messages)[1]))
     assert found.site.branch_counts.tolist() == [4, 2]
-    assert found.outputs["supply"].topics == simulator.points.outputs["supply"].topics
+    assert found.outputs["supply"].places.at == simulator.points.outputs["supply"].places.at
 
 
 def test_the_schema_check_can_fail():
@@ -152,6 +153,38 @@ def test_a_bms_whose_heartbeat_stops_changing_is_not_written_to(site):
     site.tick(7)
     assert "HeartbeatTimestampBms" in daemon.alarms["bms_heartbeat"]
     assert not daemon.last.reading.in_control
+
+
+@pytest.mark.parametrize(
+    ("scope", "counts"),
+    [
+        ("BMS/v1/PUB/Value/PowerMeter/#", False),
+        ("PowerMeter", False),
+        ("BMS/v1/PUB/Value/Rack/#", True),
+        ("PowerMeter, CDU", True),
+        ("BMS/v1/PUB/+/+/+/hall/#", True),
+    ],
+)
+def test_only_a_heartbeat_that_covers_our_points_counts(site, scope, counts):
+    redescribe(site, BMS_BEAT, scope=scope)
+    daemon = site.start(*ONE_RACK, config=EXAMPLE)
+    site.tick(38)
+    assert daemon.last.reading.in_control is not counts
+
+
+@pytest.mark.parametrize(
+    ("texts", "well"), [(("OK", "Fault"), 0), (("Normal", "Alarm"), 0), (("Fault", "No Fault"), 1)]
+)
+def test_available_and_status_are_published_in_the_states_of_their_metadata(site, texts, well):
+    states = [{"value": value, "text": text} for value, text in enumerate(texts)]
+    for kind in ("Status", "Available"):
+        redescribe(site, ours(kind), stateText=states)
+    daemon = site.start(*ONE_RACK, config=EXAMPLE)
+    site.tick(3)
+    site.stop(daemon)
+    for kind in ("Status", "Available"):
+        said = [json.loads(payload)["value"] for payload in site.on(ours(kind))]
+        assert (said[:2], said[-1]) == ([well, well], 1 - well)
 
 
 @pytest.mark.parametrize("change", [{"integration": "Other"}, {"engUnit": "F"}])

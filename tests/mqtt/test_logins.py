@@ -1,10 +1,11 @@
+import json
 import subprocess
 from pathlib import Path
 
 import pytest
 
 from coldloop.clock import VirtualClock
-from coldloop.commissioning.processes import Broker
+from coldloop_plugins.mqtt.commissioning.processes import Broker
 from tests.mqtt.rig import SMALL, Daemon, settings_from
 from tests.support import coldloop, program
 
@@ -63,11 +64,11 @@ def test_only_the_right_certificates_and_password_connect(
     rig, guarded, monkeypatch, change, problem
 ):
     monkeypatch.setenv("BMS_PASSWORD", SECRET)
-    monkeypatch.setattr("coldloop.plants.mqtt.plant._START_WAIT_S", 0.0)
+    monkeypatch.setattr("coldloop_plugins.mqtt.plant._START_WAIT_S", 0.0)
     daemon = Daemon(settings_from(SMALL, *sets(guarded | change)), VirtualClock())
     connection = daemon.plant._connection
     rig.run(daemon.plant.start())
-    rig.wait(lambda: daemon.plant._listened.is_set() or "No connection" in connection.problem)
+    rig.wait(lambda: daemon.is_settled() or "No connection" in connection.problem)
     rig.run(daemon.tick())
     rig.run(daemon.plant.close())
     assert problem in daemon.alarms["broker"] if problem else "broker" not in daemon.alarms
@@ -78,7 +79,16 @@ def test_the_password_reaches_neither_the_log_nor_the_journal(guarded, monkeypat
     Path("config.toml").write_text(SMALL)
     keys = sets(guarded | {"password_file": "", "password_env": "BMS_PASSWORD"})
     options = [f"--set={key}" for key in (*keys, 'web.listen=""', "loop.period_s=0.1")]
-    done = coldloop("run", "--duration", "0.5s", *options)
+    done = coldloop("run", "--json", "--duration", "3s", *options)
+    assert json.loads(done.stdout)["custody"] != "cut_off"
     stored = b"".join(path.read_bytes() for path in Path(".coldloop").iterdir())
-    assert "Not heard live yet" in done.stdout + done.stderr
     assert SECRET not in done.stdout + done.stderr + stored.decode(errors="replace")
+
+
+def test_a_password_file_that_is_written_late_is_waited_for(rig, guarded):
+    Path("secret").rename("late")
+    rig.frozen = True  # The daemon's broker is not the rig's.
+    daemon = rig.start(*sets(guarded), settled=False)
+    rig.tick_until(lambda: "password_file cannot be read" in daemon.alarms.get("broker", ""))
+    Path("late").rename("secret")
+    rig.wait(daemon.is_settled)

@@ -3,7 +3,7 @@ import math
 import numpy as np
 import pytest
 
-from coldloop.plants.mqtt.connection import MAX_PAYLOAD_BYTES
+from coldloop_plugins.mqtt.connection import MAX_PAYLOAD_BYTES
 
 TEMPERATURE = "plant.read.branch_temperature"
 STAMPED = (f"{TEMPERATURE}.field=value", f"{TEMPERATURE}.timestamp_field=time")

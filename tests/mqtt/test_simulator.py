@@ -1,11 +1,13 @@
 import json
+import time
 
 import numpy as np
 import pytest
 
-from coldloop.commissioning import dialect
-from coldloop.commissioning.simulator import Simulator
-from coldloop.plants.mqtt.reports import ALARMS
+from coldloop.config.points import BY_CDU
+from coldloop.points import SENSORS, Scope
+from coldloop_plugins.mqtt.commissioning import dialect
+from coldloop_plugins.mqtt.commissioning.simulator import Simulator
 from tests.mqtt import sample
 from tests.mqtt.rig import SMALL, settings_from
 from tests.support import ROOT
@@ -51,7 +53,9 @@ def test_a_dsx_generic_point_takes_another_setpoint(rig):
     config, dp = (ROOT / "examples/dsx.toml").read_text(), f"plant.write.dp.at={topic}"
     simulator = Simulator(settings_from(config, dp))
     rig.run(rig.bms.put_all(dialect.metadata(simulator.points)))
-    rig.points = {message.topic: message.payload for message in simulator._messages(0.0)}
+    rig.points = {
+        message.topic: message.payload for message in simulator._messages(0.0, time.time())
+    }
     daemon = rig.start(dp, config=config)
     rig.tick(2)
     topic = topic.format(cdu="cdu2")
@@ -60,6 +64,14 @@ def test_a_dsx_generic_point_takes_another_setpoint(rig):
     np.testing.assert_allclose(json.loads(payload)["value"], daemon.last.command.dp_kpa[1], 1e-5)
 
 
-def test_the_manual_gives_each_alarm_its_true_bit():
-    manual = (ROOT / "docs/mqtt.md").read_text()
-    assert [c for bit, c in enumerate(ALARMS) if f"| {bit} | `{c}` |" not in manual] == []
+@pytest.mark.parametrize("model", [[], ["model.rejection=none"], ["model.rejection=dry_cooler"]])
+def test_every_point_of_the_table_is_simulated_and_read(rig, model):
+    marks = {Scope.BRANCH: "{branch}", Scope.CDU: "{cdu}", Scope.UNIT: "{unit}", Scope.SITE: "all"}
+    rows = [row for name, row in SENSORS.items() if name not in BY_CDU.values()]
+    sets = [*model, *(f"plant.read.{r.name}={{at='{r.name}/{marks[r.scope]}'}}" for r in rows)]
+    rig.points = dict(m[:2] for m in Simulator(settings_from(SMALL, *sets))._messages(0.0, 0.0))
+    daemon = rig.start(*sets)
+    rig.tick(2)
+    reading = daemon.last.reading
+    assert [r.name for r in rows if np.isnan(getattr(reading, r.field)).any()] == []
+    assert (reading.in_control, daemon.last.alarms) == (True, ())

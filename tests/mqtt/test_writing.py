@@ -4,8 +4,8 @@ import signal
 import numpy as np
 import pytest
 
-from coldloop.plants.mqtt import connection, lease
-from coldloop.plants.mqtt.reports import ALARMS
+from coldloop.alarms import ALARMS
+from coldloop_plugins.mqtt import client, lease
 from tests.mqtt.rig import SMALL
 
 SUPPLY = "plant.write.supply"
@@ -75,18 +75,16 @@ def test_a_frozen_broker_is_given_no_setpoint_and_is_noticed(rig, monkeypatch):
     daemon = asking(rig.start(), 25)
     rig.tick(3)
     before = rig.writes()
-    monkeypatch.setattr(connection, "TIMEOUT_S", 0.5)
-    daemon.session._client.timeout = 0.5
+    monkeypatch.setattr(client, "TIMEOUT_S", 0.5)
     rig.frozen = True
     rig.broker.process.send_signal(signal.SIGSTOP)
     rig.tick(4)
     rig.wait(lambda: daemon.session is None)
     rig.tick()
     assert "timed out" in daemon.alarms["broker"]
-    monkeypatch.setattr(connection, "TIMEOUT_S", 5.0)
-    daemon.plant._listened.clear()
+    monkeypatch.setattr(client, "TIMEOUT_S", 5.0)
     rig.broker.process.send_signal(signal.SIGCONT)
-    rig.wait(daemon.plant._listened.is_set)
+    rig.wait(daemon.is_settled)
     rig.frozen = False
     rig.publish("t/1", 30)
     assert rig.writes() == before
@@ -111,10 +109,10 @@ def test_dither_is_written_only_at_the_refresh_interval(rig):
 
 def test_a_ramp_keeps_the_least_interval_but_a_trip_does_not_wait(rig):
     asking(rig.start(f"{SUPPLY}.min_interval_s=10"), 40)
-    rig.tick(23)
+    rig.tick(22)
     assert rig.writes() == [32.1, 33.1, 34.1]
     rig.points["t/1"] = 55
-    rig.tick()
+    rig.tick(2)
     assert rig.writes()[-1] == 20
 
 
@@ -211,11 +209,11 @@ def test_alarms_are_numbers_and_explanations_are_published(rig):
     rig.tick(3)
     assert rig.retained()["coldloop/alarm"] == "0"
     rig.points["t/1"] = 55
-    rig.tick()
+    rig.tick(2)
     kept = rig.retained()
-    assert int(kept["coldloop/alarm"]) == 1 << list(ALARMS).index("trip")
+    assert int(kept["coldloop/alarm"]) == 1 << 0 | 1 << ALARMS["ceiling"].bit
     assert (kept["coldloop/alarm/trip"], kept["coldloop/alarm/stale"]) == ("1", "0")
-    assert rig.on("coldloop/explanation")[-1] == "Tick 3."
+    assert rig.on("coldloop/explanation")[-1] == "Tick 4."
 
 
 @pytest.mark.parametrize("paused", [False, True])
@@ -223,7 +221,7 @@ def test_a_second_daemon_refuses_to_write_and_says_why(rig, monkeypatch, paused)
     first = asking(rig.start(RELEASE), 32)
     first.paused = paused
     rig.tick(3)
-    monkeypatch.setattr(lease, "LISTEN_S", 0.3)
+    monkeypatch.setattr(lease, "ALONE", lease.ALONE._replace(listen_s=0.3))
     second = asking(rig.start(RELEASE), 25)
     rig.tick(3)
     assert "refuses to write" in second.alarms["rival"]

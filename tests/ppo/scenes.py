@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import onnx
@@ -11,9 +12,14 @@ import coldloop
 from coldloop.control.record import Rules
 from coldloop.control.step import observe
 from coldloop.site import numbered
+from coldloop_plugins.llm.training.rehearsal import rehearse
+from tests.support import ROOT
 
 C = coldloop.ZERO_C_K
 SITE = coldloop.Site.uniform()
+#: What version 0.1.0 wrote for `coldloop train --steps 0 --set objective.kind=energy`.
+RELEASED = Path(__file__).with_name("released")
+AI_HALL = ROOT / "examples/ai-hall.toml"
 ENERGY = coldloop.Objective(kind="energy")
 
 
@@ -35,6 +41,12 @@ def observation(site=SITE, celsius=30.0, load_w=90e3, wet_bulb_c=15.0, **changes
     )
     rules = Rules(site, changes.get("limits", coldloop.Limits()), coldloop.Objective(), 1.0)
     return replace(observe(reading, None, rules, 0, 0.0).observation, **changes)
+
+
+def on_its_model(settings, controller, hours):
+    loop = settings.loop.model_copy(update={"period_s": 15.0})
+    run = rehearse(settings.model_copy(update={"loop": loop}), controller, hours * 3600)
+    return [record for record, _ in run]
 
 
 #: As docs/ppo.md gives it: supply is 6 K under the goal, and the tower 4 K over the wet bulb.

@@ -3,16 +3,23 @@ import numpy as np
 import pytest
 from gymnasium.utils.env_checker import check_env
 
-from coldloop import InputError, Reading, Setpoints
+from coldloop import Because, Reading, Reason, Setpoints
 from coldloop.config.load import load
+from coldloop.control.proposals import validate
 from coldloop.control.record import Offer, Rules
 from coldloop.control.step import observe, state_after, step
+from coldloop.model import hall_of
+from coldloop.points import POINTS
 from coldloop.signals import Proposal
-from coldloop.training.ppo.environment import CoolingEnv
-from coldloop.training.ppo.hall import Halls
-from coldloop.training.ppo.twins import Twins
-from coldloop_plugins.ppo.contract import INPUTS
+from coldloop_plugins.ppo.contract import Sight
+from coldloop_plugins.ppo.training.environment import CoolingEnv
+from coldloop_plugins.ppo.training.hall import Halls
+from coldloop_plugins.ppo.training.twins import Twins
+from coldloop_plugins.ppo.vectors import Vectors
+from tests.ppo.scenes import AI_HALL
 from tests.support import ROOT
+
+IN_FORCE = (("supply", "_k"), ("dp", "_kpa"), ("valves", ""), ("tower", "_k"))
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
 
@@ -31,9 +38,28 @@ def test_a_users_fmu_passes_gymnasiums_checker(other_fmu):
         assert env.action_space.shape == (3 + 3 + 9 + 1,)
 
 
-def test_a_real_plant_is_never_explored():
-    with pytest.raises(InputError, match="not safe"):
-        CoolingEnv(ROOT / "examples/mqtt.toml")
+def test_a_real_plants_config_runs_its_model_with_only_the_actuators_that_it_maps():
+    settings = load(ROOT / "examples/modbus.toml")
+    with pytest.warns(UserWarning, match="only a guide"):
+        env = CoolingEnv(ROOT / "examples/modbus.toml")
+    assert env.actuated.keys() == settings.layout.actuators < {"supply", "dp", "valve", "tower"}
+    check_env(env, skip_render_check=True)
+
+
+def test_a_plugin_builds_the_same_observation_and_reads_the_same_action():
+    settings, env = load(AI_HALL), CoolingEnv(AI_HALL)
+    vector, info = env.reset(seed=2)
+    points = {POINTS[name].field for name in settings.layout.sensors} & info.keys()
+    fans_w = info["fan_power_per_cdu_w"] * settings.layout.n_cdus
+    in_force = [info[f"{name}_in_force{unit}"] for name, unit in IN_FORCE]
+    reading = Reading(
+        **{name: info[name] for name in points}, fan_power_w=fans_w, in_force=Setpoints(*in_force)
+    )
+    vectors = Vectors(hall_of(settings), settings.limits)
+    seen = observe(reading, None, settings.rules, 0, 0.0).observation
+    assert vectors.observe(seen) == pytest.approx(vector, abs=1e-3)
+    proposal = vectors.propose(np.ones(env.action_space.shape))
+    assert (proposal.valves, *proposal.dp_kpa) == (None, *[250] * 4)
 
 
 @pytest.mark.parametrize(("asked", "rule", "moved_k"), [(1, "slew", 1.5), (np.nan, "finite", 0)])
@@ -66,11 +92,15 @@ def test_a_policy_is_given_in_training_what_it_is_given_in_service():
         sensed = observe(Reading(**seen), state, rules, tick, 15.0 * tick)
         # Sensing rounds, which could break a tie for the hottest branch another way.
         halls.seen["branch_temperature_k"] = sensed.reading.branch_temperature_k[None]
+        served = Sight(halls.site, sensed.observation).values(halls.offered)
         for name, value in halls.values().items():
-            served = INPUTS[name].read(sensed.observation)
-            assert value[0] == pytest.approx(served, rel=1e-5, abs=1e-3), name
+            assert value == pytest.approx(served[name], rel=1e-5, abs=1e-3), name
         asked = [random.uniform(300, 320, 2), random.uniform(20, 45, 2), random.random(5), 310.0]
-        proposal = Proposal(**dict(zip(Setpoints.__slots__, asked, strict=True)))
+        # Training has the guard alone, and constant setpoints meet nothing else on their way.
+        fields = dict(zip(Setpoints.__slots__, asked, strict=True))
+        proposal = validate(
+            Proposal(**fields, reasons=[Reason(Because.CONSTANT, "dp")]), halls.site
+        )
         state = state_after(step(sensed, Offer(controller="x", proposal=proposal), time=0.0))
         halls.step(Setpoints(*(np.asarray(each)[None] for each in asked)))
         trips += halls.tripped.any()

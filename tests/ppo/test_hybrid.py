@@ -1,4 +1,5 @@
 import asyncio
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -6,7 +7,6 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import coldloop
-from coldloop.claims import check_rationale
 from coldloop.config.load import load
 from coldloop.control.proposals import validate
 from coldloop.service.assembly import run_episode
@@ -22,9 +22,7 @@ def advised(options=None, age_s=0.0, goals_c=None, advice=None, **scene):
     details = {"llm_latency_s": 7.0, "goals_k": None if goals_c is None else C + goals_c}
     advice = validate(coldloop.Proposal(**asked | (advice or {}), details=details), SITE)
     seen = observation(**scene, advice=advice, advice_age_s=age_s)
-    proposal = validate(Hybrid(SITE, options or {}).decide(seen), SITE)
-    assert check_rationale(proposal.rationale, SITE, seen, proposal) == ()
-    return proposal
+    return validate(Hybrid(SITE, options or {}).decide(seen), SITE)
 
 
 def alpha(**scene):
@@ -37,7 +35,7 @@ def test_with_no_advice_it_is_exactly_ppo():
         seen = observation(celsius=28 + step * np.arange(5) / 3, time_s=15.0 * step)
         ours, theirs = hybrid.decide(seen), ppo.decide(seen)
         assert all(np.array_equal(getattr(ours, name), getattr(theirs, name)) for name in FIELDS)
-        assert ours.rationale == theirs.rationale
+        assert repr(ours.reasons) == repr(theirs.reasons)
         assert not ours.details["alpha"].any()
 
 
@@ -109,6 +107,19 @@ def test_wild_advice_never_takes_the_blend_past_a_limit(value, age_s, celsius, w
     assert ((proposal.supply_k >= C + 20) & (proposal.supply_k <= C + 40)).all()
     assert ((proposal.dp_kpa >= 25) & (proposal.dp_kpa <= 38)).all()
     assert (proposal.valves > 0).all()
+
+
+def test_the_policys_reasons_count_for_its_share_of_the_blend():
+    advice = validate(coldloop.Proposal(supply_k=C + 22), SITE)
+    hybrid, ppo = Hybrid(SITE, {"goal_reach_k": 0}), Ppo(SITE, {})
+    for step, seen in enumerate(
+        [observation(), observation(branch_temperature_k=np.full(15, C + 31.5))]
+    ):
+        seen = replace(seen, time_s=15.0 * step, advice=advice, advice_age_s=0.0)
+        ours, theirs = hybrid.decide(seen), ppo.decide(seen)
+    alpha = ours.details["alpha"][0]
+    assert alpha > 0
+    assert ours.reasons[0].move == pytest.approx((1 - alpha) * theirs.reasons[0].move)
 
 
 def test_a_misspelt_option_is_named_under_its_own_table():

@@ -8,7 +8,6 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import coldloop
-from coldloop.claims import check_rationale
 from coldloop.control.proposals import validate
 from coldloop_plugins.ppo import Ppo
 from coldloop_plugins.ppo.policy import SHIPPED, Policy
@@ -29,7 +28,7 @@ def decide(seen, site=SITE, **options):
     dp_kpa=st.sampled_from([(25.0, 38.0), (150.0, 400.0), (30.0, 30.0)]),
     valve_floor=st.sampled_from([0.1, 0.5, 1.0]),
 )
-def test_any_site_and_state_get_a_proposal_within_the_limits_and_a_true_reason(
+def test_any_site_and_state_get_a_proposal_within_the_limits(
     counts, celsius, load_w, wet_bulb_c, kind, dp_kpa, valve_floor
 ):
     site, objective = ragged(counts), coldloop.Objective(kind=kind)
@@ -42,7 +41,6 @@ def test_any_site_and_state_get_a_proposal_within_the_limits_and_a_true_reason(
     assert limits.tower_k[0] <= proposal.tower_k <= limits.tower_k[1]
     assert site.sum_by_cdu(proposal.valves) == pytest.approx(1, abs=1e-5)
     assert (proposal.valves >= valve_floor * site.equal_shares - 1e-6).all()
-    assert check_rationale(proposal.rationale, site, seen, proposal) == ()
 
 
 def test_a_cdu_is_treated_alike_whatever_its_neighbours_branch_counts():
@@ -115,38 +113,30 @@ def test_the_meta_policy_is_asked_at_its_own_interval(tmp_path):
     assert towers_c == pytest.approx([24, 24, 24, 27, 27, 27, 30], abs=1e-3)
 
 
-def test_the_reason_names_only_inputs_that_moved_the_action(tmp_path):
-    seen = observation(celsius=[30, 30, 39, 30, 30], wet_bulb_c=22)
-    seen.branch_power_w[6] *= 2
-    proposal = decide(seen, policy=own_policy(tmp_path / "own.onnx"))
-    assert "At CDU 3, the supply setpoint follows no single reading" in proposal.rationale
-    assert "valve split follows the load" in proposal.rationale
-    assert "tower setpoint follows the wet bulb." in proposal.rationale
-    assert proposal.details["effects"]["tower_k"]["wet_bulb_k"] == 7
+def test_a_cdu_that_is_out_counts_for_nothing_and_what_is_held_stays():
+    modes = (coldloop.Mode.CONTROL,) * 4 + (coldloop.Mode.OUT,)
+    held = replace(coldloop.Setpoints.unknown(SITE), supply_k=np.array([C + 33, *[np.nan] * 4]))
+    proposal = decide(
+        observation(celsius=[30] * 4 + [48], objective=ENERGY, modes=modes, held=held)
+    )
+    four = ragged([3] * 4)
+    assert proposal.tower_k == pytest.approx(
+        decide(observation(four, objective=ENERGY), four).tower_k
+    )
+    assert proposal.supply_k[0] == pytest.approx(C + 33)
+    assert proposal.abstain.tolist() == [False] * 4 + [True]
 
 
-def test_the_reason_leaves_out_actuators_that_the_site_lacks():
-    site = ragged([3, 3], actuators=frozenset({"supply"}))
-    rationale = decide(observation(site, 34.0), site).rationale
-    assert "supply setpoint follows" in rationale
-    assert not any(word in rationale for word in ("pump", "valve", "tower"))
+def test_each_cdu_keeps_to_its_own_limits():
+    limits = coldloop.Limits(cdu={"2": {"dp_kpa": (33, 35)}})
+    assert decide(observation(celsius=25.0, limits=limits)).dp_kpa[1] == 33
 
 
-def test_the_plugin_runs_without_torch():
+def test_serving_imports_nothing_of_training():
     script = (
-        "import sys, coldloop, coldloop_plugins.hybrid as h; h.Hybrid(coldloop.Site.uniform(), {});"
-        "print({'torch', 'onnx', 'gymnasium', 'onnxruntime'} & set(sys.modules))"
+        "import sys, coldloop, coldloop_plugins.hybrid as h, coldloop_plugins.llm as l;"
+        "site = coldloop.Site.uniform(); h.Hybrid(site, {}); l.Llm(site, {});"
+        "print({'torch', 'onnx', 'gymnasium', 'transformers', 'onnxruntime'} & set(sys.modules))"
     )
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert done.stdout.strip() == "{'onnxruntime'}", done.stderr
-
-
-def test_a_large_site_gets_the_action_and_the_reason_that_one_call_would_give(monkeypatch):
-    site = coldloop.Site.uniform(20)
-    seen = observation(site)
-    apart = Ppo(site, {}).decide(seen)
-    monkeypatch.setattr("coldloop_plugins.ppo.controller._PROBED_WHOLE", 20)
-    together = Ppo(site, {}).decide(seen)
-    assert apart.rationale == together.rationale
-    for name in ("supply_k", "dp_kpa", "valves"):
-        assert getattr(apart, name) == pytest.approx(getattr(together, name), abs=1e-3)

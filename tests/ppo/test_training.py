@@ -1,4 +1,5 @@
 import json
+import shutil
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -12,17 +13,17 @@ from typer.testing import CliRunner
 from coldloop import InputError
 from coldloop.cli.main import app
 from coldloop.config.load import load
-from coldloop.training.ppo.export import OUTPUTS
-from coldloop.training.ppo.hall import Halls
-from coldloop.training.ppo.learner import Learner
-from coldloop.training.ppo.paper import Paper
-from coldloop.training.ppo.trainer import Run, train
-from coldloop.training.ppo.tuned import Tuned
-from coldloop.training.ppo.twins import Twins
+from coldloop.model import hall_of
 from coldloop_plugins.ppo import Ppo
-from coldloop_plugins.ppo.contract import INPUTS
 from coldloop_plugins.ppo.policy import Policy
-from tests.ppo.scenes import SITE, C, observation
+from coldloop_plugins.ppo.training.export import OUTPUTS
+from coldloop_plugins.ppo.training.hall import Halls
+from coldloop_plugins.ppo.training.learner import Learner
+from coldloop_plugins.ppo.training.paper import Paper
+from coldloop_plugins.ppo.training.trainer import Run, train
+from coldloop_plugins.ppo.training.tuned import Tuned
+from coldloop_plugins.ppo.training.twins import Twins
+from tests.ppo.scenes import ENERGY, RELEASED, SITE, C, observation
 from tests.support import ROOT
 
 
@@ -46,7 +47,7 @@ def test_onnxruntime_matches_torch_on_another_site(tmp_path, recipe, kind, branc
     halls.reset(np.random.default_rng(0), 1)
     inputs, policy = halls.inputs(), Policy(tmp_path / "policy.onnx")
     answers = policy.meta(inputs) | policy.cabinet(inputs)
-    expected = hierarchy(*(torch.from_numpy(inputs[name]) for name in INPUTS))
+    expected = hierarchy(*(torch.from_numpy(inputs[name]) for name in hierarchy.names))
     for name, tensor in zip(OUTPUTS, expected, strict=True):
         assert answers[name] == pytest.approx(tensor.detach().numpy(), abs=1e-3), name
     about = policy.metadata
@@ -123,6 +124,7 @@ def test_a_learner_finds_a_small_gain_under_a_large_disturbance_that_copies_shar
 def test_the_papers_rewards_are_equations_1_to_8():
     halls = SimpleNamespace(
         site=SITE,
+        model=hall_of(load()),
         command=SimpleNamespace(valves=np.tile([0.5, 0.3, 0.2], (1, 5))),
         true={
             "branch_power_w": np.tile([6e4, 2e4, 2e4], (1, 5)),
@@ -144,3 +146,15 @@ def test_the_papers_entropy_bonus_does_not_widen_exploration_without_end():
         learner.earn(np.zeros(64))
         learner.improve(features, 1.0, batch)
     assert learner.policy.log_std.max().item() <= level.most_log_std + 1e-6
+
+
+def test_a_run_that_the_release_began_goes_on(tmp_path):
+    shutil.copy(RELEASED / "checkpoint.pt", tmp_path)
+    settings = load(None, ["objective.kind=energy"])
+    train(settings, Run(steps=0, folder=tmp_path, resume=True))
+    seen = observation(celsius=40.0, objective=ENERGY)
+    new, old = (
+        Ppo(SITE, {"policy": str(f / "policy.onnx")}).decide(seen) for f in (tmp_path, RELEASED)
+    )
+    for name in ("supply_k", "dp_kpa", "valves", "tower_k"):
+        assert getattr(new, name) == pytest.approx(getattr(old, name), abs=1e-3)

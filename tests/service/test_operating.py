@@ -1,9 +1,13 @@
 """A running daemon, through its commands."""
 
+import contextlib
 import json
+import os
 import signal
 import socket
 import stat
+import subprocess
+import sys
 import time
 from pathlib import Path
 
@@ -13,7 +17,7 @@ import pytest
 
 from coldloop import admin
 from tests.running import STATE, daemon, drop_in, events, status, stop, ticks_pass
-from tests.support import coldloop, exported, until
+from tests.support import ROOT, coldloop, exported, until
 
 PATIENT = "max_age_s = 20"
 
@@ -62,7 +66,6 @@ def test_a_shadow_is_recorded_and_never_acts():
     record = exported()[tick]
     assert record["controller"] == "baseline"
     assert record["shadows"][0]["command"]["supply_k"] > record["command"]["supply_k"]
-    assert "warm would have had supply raised" in record["explanation"]
 
 
 def test_a_pause_and_a_swap_survive_kill_9_until_a_new_choice_is_made():
@@ -79,6 +82,40 @@ def test_a_pause_and_a_swap_survive_kill_9_until_a_new_choice_is_made():
         assert (status()["controller"], status()["paused"]) == ("fixed", False)
 
 
+def test_a_days_work_from_the_command_line():
+    def listed(*arguments):
+        return json.loads(coldloop(*arguments, "--json").stdout)
+
+    hot = ["--set", "objective.target_k=299", "--set", "objective.ceiling_k=300"]
+    with daemon("--controller", "baseline", *hot) as process:
+        coldloop("mode", "observe", "2", "3", "--reason", "first week")
+        hold = ["override", "supply", "82 degF", "--cdu", "1", "--for", "2h"]
+        assert "needs a reason" in coldloop(*hold, status=2).stderr
+        number = listed(*hold, "--reason", "a test")["id"]
+        job = {"COLDLOOP": Path(sys.executable).with_name("coldloop"), "COLDLOOP_STATE_DIR": STATE}
+        job |= {"SLURM_JOB_NUM_NODES": "500", "SLURM_JOB_ID": "7", "LEAD_S": "0"}
+        subprocess.run([ROOT / "examples/slurm-prolog.sh"], env=os.environ | job, check=True)
+        until(lambda: status()["alarms"])
+        alarm = next(row for row in listed("alarms") if row["code"] == "ceiling")
+        coldloop("ack", alarm["id"])
+        shown = coldloop("status").stdout
+        for words in (
+            "Observe    2 and 3",
+            "CDU 1's supply at 27.8 °C",
+            "4,000 kW",
+            "acknowledged",
+        ):
+            assert words in shown
+        coldloop("override", "--cancel", number)
+        assert listed("override") == []
+        stop(process)
+    assert "acknowledged by" in coldloop("alarms", "--since", "0").stdout
+    audit = coldloop("audit").stdout
+    for words in ("(cli)  CDUs 2 and 3", "Reason: first week", "Refused override", "Slurm job 7"):
+        assert words in audit
+    assert "identical" in coldloop("replay").stdout
+
+
 def test_resume_lifts_a_lock_out():
     drop_in("moody", "if not os.path.exists('mended'): os._exit(1)", PATIENT)
     limits = ["--set", "plugins.max_trips=1", "--set", "plugins.healthy_s=0.5"]
@@ -93,10 +130,11 @@ def test_the_socket_is_private_and_a_second_daemon_is_refused():
     with daemon("--controller", "baseline") as process:
         assert stat.S_IMODE((STATE / "admin.sock").stat().st_mode) == 0o660
         assert "already running" in coldloop("run", status=1).stderr
-        for junk in (b"\xff\n", b"[]\n", b"[" * 3000 + b"\n", b"x" * 9000 + b"\n"):
+        for junk in (b"\xff\n", b"[]\n", b"[" * 3000 + b"\n", b"x" * 300_000 + b"\n"):
             with socket.socket(socket.AF_UNIX) as client:
                 client.connect(str(STATE / "admin.sock"))
-                client.sendall(junk)
+                with contextlib.suppress(BrokenPipeError):
+                    client.sendall(junk)
                 assert json.loads(client.recv(1000))["ok"] is False
         assert not admin.ask(STATE, {"action": "swap", "controller": "../x"})["ok"]
         stop(process)

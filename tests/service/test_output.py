@@ -5,7 +5,7 @@ import pty
 import subprocess
 
 from tests.running import QUICK, daemon, drop_in, status, stop
-from tests.support import COLDLOOP, until
+from tests.support import COLDLOOP, coldloop, until
 
 
 def test_a_log_that_nobody_reads_stops_nothing():
@@ -15,6 +15,15 @@ def test_a_log_that_nobody_reads_stops_nothing():
         until(lambda: status()["ticks"] > 500)
         assert stop(process)["ticks"] > 500
     assert json.loads(os.read(unread, 4096).splitlines()[0])["kind"] == "start"
+
+
+def test_off_a_terminal_a_steady_run_is_not_repeated_every_second():
+    sets = [word for each in [*QUICK, 'web.unit="F"'] for word in ("--set", each)]
+    flags = ("--fast", "--duration", "5m", "--controller", "fixed", "--log-every", "0.000001s")
+    lines = map(json.loads, coldloop("run", *flags, *sets).stderr.splitlines())
+    told = [line["event"] for line in lines if line["kind"] == "tick"]
+    assert 1 <= len(told) <= 6
+    assert all("°F" in text for text in told)
 
 
 def test_a_terminal_gets_a_live_view_in_which_text_stays_text():

@@ -1,3 +1,4 @@
+import asyncio
 import os
 import re
 import signal
@@ -6,8 +7,13 @@ import subprocess
 import sys
 import time
 from pathlib import Path
+from types import SimpleNamespace
 
+from coldloop.config.load import load
+from coldloop.service import systemd
+from coldloop.service.systemd import Notifier
 from tests.running import daemon, drop_in, stop, ticks_pass
+from tests.service.bench import bench
 from tests.support import COLDLOOP, ROOT, coldloop, program
 
 UNIT = ROOT / "systemd" / "coldloop.service"
@@ -36,16 +42,16 @@ def test_the_units_exposure_is_low():
 
 def test_only_completed_ticks_feed_the_watchdog_and_no_worker_can():
     drop_in("nosy", "assert 'NOTIFY_SOCKET' not in os.environ", "max_age_s = 20")
-    with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as systemd:
+    with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as manager:
         name = f"coldloop-test-{os.getpid()}"
-        systemd.bind(f"\0{name}")
-        systemd.setblocking(False)
+        manager.bind(f"\0{name}")
+        manager.setblocking(False)
 
         def heard():
             messages = []
             try:
                 while True:
-                    messages.append(systemd.recv(4096).decode())
+                    messages.append(manager.recv(4096).decode())
             except BlockingIOError:
                 return messages
 
@@ -62,6 +68,34 @@ def test_only_completed_ticks_feed_the_watchdog_and_no_worker_can():
             run.send_signal(signal.SIGCONT)
             stop(run)
         assert heard()[-1].startswith("STOPPING=1")
+
+
+def test_a_period_longer_than_the_watchdogs_is_fed_between_ticks_but_not_past_the_next(monkeypatch):
+    async def feeds_after_one_tick():
+        notifier = Notifier(load(None, ["loop.period_s=40"]))
+        loop, timers, now_s = asyncio.get_running_loop(), [], [1000.0]
+        monkeypatch.setattr(systemd, "time", SimpleNamespace(monotonic=lambda: now_s[0]))
+        monkeypatch.setattr(loop, "call_later", lambda *timer: timers.append(timer))
+        fed_s = []
+        monkeypatch.setattr(notifier, "_send", lambda *_: fed_s.append(now_s[0] - 1000) or True)
+        notifier.publish(record)
+        while timers:
+            wait_s, feed = timers.pop()
+            now_s[0] += wait_s
+            feed()
+        return fed_s
+
+    with bench(state_dir=None) as hall:
+        record = hall.records[0]
+    monkeypatch.setenv("NOTIFY_SOCKET", "unused")
+    monkeypatch.setenv("WATCHDOG_USEC", "30000000")
+    assert asyncio.run(feeds_after_one_tick()) == [0, 10, 20, 30]
+
+
+def test_the_unit_waits_for_as_long_as_the_plant_and_the_controller_may_take():
+    settings = load(None)
+    allowed_s = int(re.search(r"TimeoutStartSec=(\d+)", UNIT.read_text())[1])
+    assert allowed_s > settings.plant.start_timeout_s + settings.plugins.start_timeout_s
 
 
 def allowed_calls(group):

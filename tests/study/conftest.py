@@ -5,6 +5,7 @@ from tests.web.browser import page  # noqa: F401
 CONFIG = """
 plant.engine = "direct"
 loop.period_s = 1.0
+limits.travel_k_per_h = 10000
 plugins.max_trips = 1  # Restarting a broken plugin would only take time.
 """
 PLUGINS = '''

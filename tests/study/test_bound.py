@@ -7,20 +7,27 @@ from hypothesis import strategies as st
 from scipy.optimize import differential_evolution
 
 from coldloop.config.load import load
+from coldloop.model import hall_of, steady_state
 from coldloop.signals import Setpoints
-from coldloop.study.bound import Steps
-from coldloop.twin import Parameters, nominal_power_w, steady_state
+from coldloop.tools.study.bound import Steps
 
 UNEVEN = ["site.cdus=2", "site.branches=[3, 2]"]
+AI_HALL = [
+    *("site.cdus=2", "site.branches=1", "limits.dp_kpa=[100,250]", "limits.tower_k=[285,308]"),
+    *("model.rejection=dry_cooler", "model.chiller=true", "model.chips=true"),
+    "objective.kind=energy",
+]
 
 
 def cost(config, action, power_w, wet_bulb_k, cap_k):
     """What the bound minimises, written out again from the paper's equations."""
-    plant = steady_state(config.layout, Parameters(), action, power_w, wet_bulb_k)
-    nominal_w = nominal_power_w(config.layout)
-    penalty = 10 * np.maximum(plant.branch_temperature_k.max(-1) - cap_k - 0.002, 0)
+    hall = hall_of(config)
+    plant = steady_state(config.layout, hall, action, power_w, wet_bulb_k)
+    nominal_w, chip_k = hall.nominal_power_w, config.objective.chip_ceiling_k or np.nan
+    over_k = np.fmax(plant.branch_temperature_k - cap_k, plant.chip_temperature_k - chip_k)
+    penalty = 10 * np.maximum(over_k.max(-1) - 0.002, 0)
     if config.objective.kind == "energy":
-        return (plant.fan_power_w + plant.pump_power_w) / nominal_w + penalty
+        return plant.cooling_power_w / nominal_w + penalty
     deviation_k = np.abs(plant.branch_temperature_k - config.objective.target_k).mean(-1)
     reward = 0.7 * np.maximum(0, 1 - deviation_k / 10) + 0.3 * (1 - plant.fan_power_w / nominal_w)
     return penalty - reward
@@ -49,12 +56,27 @@ def actions(config, unit):
     ],
 )
 def test_a_general_optimiser_finds_the_same_optimum(kind, power_kw, wet_bulb_k, cap_k):
-    config = load(None, [*UNEVEN, f"objective.kind={kind}"])
+    compare(load(None, [*UNEVEN, f"objective.kind={kind}"]), power_kw, wet_bulb_k, cap_k)
+
+
+@pytest.mark.parametrize(
+    ("power_kw", "wet_bulb_k", "sets"),
+    [
+        ([550, 200], 283.0, []),
+        ([580, 560], 298.0, []),
+        ([500, 150], 291.0, ["objective.chip_ceiling_k=338"]),
+    ],
+)
+def test_it_finds_the_optimum_of_a_hall_with_a_chiller_and_chips(power_kw, wet_bulb_k, sets):
+    compare(load(None, [*AI_HALL, *sets]), power_kw, wet_bulb_k, 316.0, slack=2e-3)
+
+
+def compare(config, power_kw, wet_bulb_k, cap_k, slack=3e-4):
     power_w, air_k = 1000.0 * np.array([power_kw]), np.array([wet_bulb_k])
     ours = cost(config, Steps(config, power_w, air_k, cap_k).best(), power_w, air_k, cap_k)[0]
     theirs = differential_evolution(
         lambda unit: cost(config, actions(config, unit.T), power_w, air_k, cap_k),
-        [(0, 1)] * 10,
+        [(0, 1)] * (5 + len(power_kw)),
         vectorized=True,
         updating="deferred",
         maxiter=300,
@@ -63,7 +85,7 @@ def test_a_general_optimiser_finds_the_same_optimum(kind, power_kw, wet_bulb_k, 
         polish=False,
         rng=0,
     ).fun
-    assert theirs - 0.01 < ours < theirs + 3e-4
+    assert theirs - 0.01 < ours < theirs + slack
 
 
 @settings(max_examples=15)

@@ -1,5 +1,8 @@
 import io
 import json
+import subprocess
+import sys
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -7,10 +10,10 @@ from rich.console import Console
 
 from coldloop.config.load import load
 from coldloop.errors import InputError
-from coldloop.study import Plan, evaluate
-from coldloop.study.report import render
-from coldloop.study.table import print_study
-from tests.support import coldloop, exported, free_port
+from coldloop.tools.study import Plan, evaluate
+from coldloop.tools.study.report import render, report_of
+from coldloop.tools.study.table import print_study
+from tests.support import coldloop, exported, free_port, until
 
 # Every Python process notes, and is refused, any attempt to reach beyond loopback.
 LOOPBACK_ONLY = """
@@ -29,6 +32,37 @@ def watch(event, arguments):
         raise OSError("not on loopback")
 
 sys.addaudithook(watch)
+"""
+UNGUARDED = """
+from coldloop.config.load import load
+from coldloop.study import Plan, evaluate
+
+settings = load(None, ["plant.engine=direct"])
+print(len(evaluate(settings, ["baseline"], Plan(duration_s=60)).rows()))
+"""
+REAL_HALL = """
+site = { cdus = 2, branches = 1 }
+web.unit = "F"
+model = { rejection = "dry_cooler", chiller = true, rated_w = "500 kW" }
+limits = { dp_kpa = [100, 250], tower_k = ["12 degC", "35 degC"], branch_trip_k = "60 degC" }
+objective = { kind = "energy", ceiling_k = "55 degC" }
+[controllers]
+fixed = { supply_k = "30 degC", dp_kpa = 180, tower_k = "18 degC" }
+warm = { use = "fixed", supply_k = "30 degC", dp_kpa = 180, tower_k = "24 degC" }
+hot = { use = "fixed", supply_k = "40 degC", dp_kpa = 100, tower_k = "35 degC" }
+[plant]
+kind = "mqtt"
+url = "mqtt://127.0.0.1:1"
+write = { supply.at = "{cdu}/s", dp.at = "{cdu}/p", tower.at = "w" }
+[plant.read]
+branch_temperature.at = "{cdu}/t"
+branch_power.at = "{cdu}/kw"
+chip_temperature.at = "{cdu}/chip"
+cdu_pump_power.at = "{cdu}/pump"
+dry_bulb.at = "air"
+fan_power.at = "fans"
+pump_power.at = "pump"
+chiller_power.at = "chiller"
 """
 SHORT = ("--duration", "20m", "--warmup", "5m")
 
@@ -61,8 +95,9 @@ def test_the_scores_are_those_of_the_same_run_in_the_journal(config):
 def test_travel_and_the_guards_interventions_are_counted(study):
     row = study.rows()[2]
     assert row["controller"] == "dithering"
-    assert row["supply_travel_k_per_h"] == pytest.approx(3600 / 15)
-    assert row["control_change"] == pytest.approx(1 / 20 / 4)
+    # In the second episode, the guard keeps headroom and so damps it.
+    assert row["by_episode"]["supply_travel_k_per_h"][0] == pytest.approx(3600 / 15)
+    assert row["by_episode"]["control_change"][0] == pytest.approx(1 / 20 / 4)
     assert row["interventions"]["range"] == row["intervention_ticks"] == 60
 
 
@@ -101,10 +136,17 @@ def test_the_report_draws_its_plots_offline_and_keeps_text_as_text(study, page, 
     asked = []
     page.on("request", lambda request: asked.append(request.url))
     page.goto((tmp_path / "report.html").as_uri())
-    page.select_option("#episode", "2")
-    assert page.locator(".js-plotly-plot").count() == 4
-    assert page.locator("#series .scatterlayer path.js-line").count() == 1 + 7 * 5
-    assert f"{study['fixed']['weighted_reward']:.4f}" in page.inner_text("#scores")
+    drawn = page.locator(".js-plotly-plot").count()
+    assert (
+        page.locator(".js-plotly-plot:has-text('Hottest branch') .scatterlayer .js-line").count()
+        == 5
+    )
+    page.click("summary:text('Episode 2')")
+    until(lambda: page.locator(".js-plotly-plot").count() > drawn)
+    assert "kWh for cooling" in page.inner_text(".sentence")
+    assert f"{study['fixed']['weighted_reward']:.4f}" in page.inner_text("table")
+    assert "counts fans only" in page.inner_text("body")
+    assert "0.1 USD" in page.inner_text("body")
     assert "<img src=x" in page.inner_text(".warning")
     assert (page.title(), len(asked)) == ("Coldloop evaluation", 1)
 
@@ -148,14 +190,45 @@ def test_a_misspelt_controller_is_bad_usage(config):
     assert "fixed" in done.stderr
 
 
-@pytest.mark.parametrize(
-    ("sets", "named"),
-    [
-        (["plant.kind=mqtt", "plant.url=mqtt://127.0.0.1:1"], "real plant"),
-        (["plant.kind=fmu", "plant.path=plant.fmu"], "--bound needs the twin"),
-    ],
-)
-def test_a_plant_that_will_not_do_is_refused_before_anything_runs(sets, named):
+def test_the_bound_is_refused_on_an_fmu_before_anything_runs():
+    sets = ["plant.kind=fmu", "plant.path=plant.fmu"]
     config = load(None, [*sets, 'plant.read.branch_temperature={at = "t/{cdu}/{branch}"}'])
-    with pytest.raises(InputError, match=named):
+    with pytest.raises(InputError, match="--bound needs the twin"):
         evaluate(config, ["fixed"], bound=True)
+
+
+@pytest.fixture(scope="module")
+def real_hall(tmp_path_factory):
+    path = tmp_path_factory.mktemp("real") / "config.toml"
+    path.write_text(REAL_HALL)
+    return evaluate(load(path), ["fixed", "warm", "hot"], Plan(duration_s=1800, episodes=2))
+
+
+def test_a_real_plants_config_runs_on_its_model_with_the_new_points(real_hall):
+    fixed = real_hall["fixed"]
+    parts_w = fixed["tower_power_w"] + fixed["pump_power_w"] + fixed["chiller_power_w"]
+    assert fixed["cooling_power_w"] == pytest.approx(parts_w)
+    assert fixed["chiller_power_w"] > 0
+    assert fixed["chip_peak_k"] > fixed["peak_k"] > 300
+    assert any("coldloop fit" in warning for warning in real_hall.warnings)
+
+
+def test_the_report_leads_with_the_best_saving_that_kept_the_ceiling(real_hall):
+    ceiling_k = real_hall["warm"].highest_peak_k
+    assert real_hall["hot"].highest_peak_k > max(ceiling_k, real_hall["fixed"].highest_peak_k) + 1
+    objective = real_hall.settings.objective.model_copy(update={"ceiling_k": ceiling_k})
+    settings = real_hall.settings.model_copy(update={"objective": objective})
+    real_hall = replace(real_hall, settings=settings)
+    powers_w = [real_hall[name]["cooling_power_w"] for name in ("fixed", "warm", "hot")]
+    assert powers_w == sorted(powers_w, reverse=True)
+    report = report_of(real_hall)
+    assert report.sentence.startswith("warm used")
+    assert f"{1 - powers_w[1] / powers_w[0]:.0%} less than fixed" in report.sentence
+    assert report.sections[0].plots[0].y_title == "Cooling power, kW"
+    assert "°F" in report.sections[0].plots[1].x_title
+
+
+def test_a_script_needs_no_guard_around_evaluate(tmp_path):
+    (tmp_path / "script.py").write_text(UNGUARDED)
+    done = subprocess.run([sys.executable, "script.py"], capture_output=True, text=True, check=True)
+    assert done.stdout == "1\n"

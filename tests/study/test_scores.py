@@ -9,10 +9,10 @@ from scipy import stats
 from coldloop.config.load import load
 from coldloop.errors import InputError
 from coldloop.signals import Measurements, Setpoints
-from coldloop.study.metrics import TOWER_ACTIONS, score, tower_actions
-from coldloop.study.plan import Plan, lay_out
-from coldloop.study.significance import significance
-from coldloop.study.trace import plant_columns
+from coldloop.tools.study.metrics import TOWER_ACTIONS, score, tower_actions
+from coldloop.tools.study.plan import Plan, lay_out
+from coldloop.tools.study.significance import significance
+from coldloop.tools.study.trace import plant_columns
 
 
 def scored(offsets_k, fan_w=0.0, pump_w=0.0, sets=()):

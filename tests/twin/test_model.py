@@ -8,9 +8,16 @@ from hypothesis import strategies as st
 from benchmarks import twin_fit
 from benchmarks.twin import rough_hour
 from coldloop import InputError, Setpoints, Site
+from coldloop.model import (
+    CABINETS_PER_CDU,
+    Parameters,
+    Twin,
+    frontier,
+    nominal_power_w,
+    steady_state,
+)
+from coldloop.model.tower import Tower, york
 from coldloop.site import numbered
-from coldloop.twin import CABINETS_PER_CDU, Parameters, Twin, nominal_power_w, steady_state
-from coldloop.twin.tower import Tower, york
 from tests.support import data
 
 SITE = Site.uniform()
@@ -154,8 +161,8 @@ def test_a_shut_valve_and_a_stopped_pump_leave_the_state_finite():
 
 
 def test_the_tower_meets_its_design_point_at_full_speed():
-    p = Parameters()
-    best = Tower(replace(p, tower_kg_per_s=p.tower_design_kg_per_s), 298.70, 5.56).best
+    hall = frontier(SITE)
+    best = Tower(hall, hall.tower_design_kg_per_s, 298.70, 5.56).best
     assert 5.56 * (1 / best - 1) == pytest.approx(3.89)
 
 
@@ -167,7 +174,7 @@ def test_the_tower_uses_the_published_york_coefficients():
 
 def test_more_fan_never_cools_less_in_any_weather_at_any_load():
     air_k, range_k = np.meshgrid(np.linspace(243, 313, 15), np.linspace(0, 30, 16))
-    tower = Tower(Parameters(), air_k, range_k)
+    tower = Tower(frontier(SITE), frontier(SITE).tower_kg_per_s, air_k, range_k)
     curve = np.array([tower.effectiveness(demand) for demand in np.linspace(-0.1, 1, 45)])
     assert (np.diff(curve, axis=0) >= 0).all()
     np.testing.assert_allclose(tower.effectiveness(tower.demand(curve)), curve, atol=1e-9)

@@ -2,19 +2,17 @@ import asyncio
 import socket
 import subprocess
 import sys
+from pathlib import Path
 
 import psutil
 import pytest
 
-from coldloop.clock import VirtualClock
 from coldloop.config.load import load
 from coldloop.errors import InputError
-from coldloop.journal.reader import Reader
-from coldloop.service.assembly import open_loop
 from coldloop.web import Page
-from coldloop.web.feed import Feed
+from coldloop.web.tokens import Tokens
 from tests.support import until
-from tests.web.conftest import Served
+from tests.web.hall import Served
 
 
 def test_a_taken_port_is_a_warning_and_a_dead_page_comes_back(tmp_path, monkeypatch):
@@ -55,23 +53,42 @@ def test_a_taken_port_is_a_warning_and_a_dead_page_comes_back(tmp_path, monkeypa
     assert "signal 9" in events[3][1]
 
 
-def test_the_feed_finds_an_intervention_from_before_anybody_looked(tmp_path):
-    config = load(None, ["plant.engine=direct", "controllers.fixed.dp_kpa=30.5"])
+A, B = "a" * 16, "b:c=" * 8
 
-    async def run():
-        async with open_loop(config, VirtualClock(latency_s=0), [], tmp_path, "fixed") as loop:
-            await loop.run(400)
 
-    asyncio.run(run())
-    feed = Feed()
-    with Reader(tmp_path) as reader:
-        entries = feed.entries(reader)
-        assert feed.entries(reader) == entries
-    assert entries[0]["tick"] == 399
-    assert len(entries) < 10
-    (early,) = (entry for entry in entries if "slew" in entry.get("rules", ()))
-    assert early["tick"] == 0
-    assert "slew limit" in early["text"]
+@pytest.mark.parametrize(
+    ("text", "people"),
+    [
+        (f"\ufeff {B}\r\n", {B: ""}),
+        (f"night shift: {A}\n\n# Gone\nday\t{B}", {A: "night shift", B: "day"}),
+        (f'night = "{A}"\r\nday,{B}\r\n', {A: "night", B: "day"}),
+        (f"night:{A}\nnight={B}", {A: "night", B: "night"}),
+    ],
+)
+def test_a_token_file_is_read_as_people_write_it(tmp_path, text, people):
+    (tmp_path / "tokens").write_text(text, encoding="utf-8")
+    assert Tokens(load(None, ["web.token_file=tokens"]).web, pytest.fail).people() == people
+
+
+@pytest.mark.parametrize(
+    ("text", "said"),
+    [
+        (f"night {A}\nday short", "line 2: write a name"),
+        (f"night {A}\nday {A}", "line 2: that token is another's"),
+        (f"night {A}\n" * 9000, "in under"),
+    ],
+    ids=["short", "twice", "long"],
+)
+def test_a_mistake_in_the_token_file_is_told_once_and_mended_without_a_restart(text, said):
+    Path("tokens").write_text(text)
+    warnings = []
+    tokens = Tokens(load(None, ["web.token_file=tokens"]).web, warnings.append)
+    assert tokens.people() == tokens.people() == {}
+    (warning,) = warnings
+    assert said in warning
+    assert A not in warning
+    Path("tokens").write_text(f"day {A}")
+    assert tokens.people() == {A: "day"}
 
 
 def test_the_daemon_loads_no_server_and_the_server_no_plotly():

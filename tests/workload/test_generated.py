@@ -5,10 +5,13 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from coldloop import ZERO_C_K, Site
-from coldloop.config.simulated import WorkloadSettings
+from coldloop import ZERO_C_K, InputError, Site
+from coldloop.config.load import load
+from coldloop.config.workload import WorkloadSettings
+from coldloop.model import hall_of
+from coldloop.model.workload import open_workload
 from coldloop.site import numbered
-from coldloop.twin.workload import open_workload
+from tests.support import data
 
 SITE = Site.uniform()
 DAY = np.arange(0, 86_400, 30.0)
@@ -68,3 +71,42 @@ def test_start_scale_and_offset_apply():
     moved = generated(start_s=900.0, scale=0.5, wet_bulb_offset_k=-3.0)
     assert moved.at(100)[0] == pytest.approx(power_w / 2)
     assert moved.sample([100])[1] == pytest.approx([wet_bulb_k - 3])
+
+
+def test_jobs_are_sized_for_the_hall():
+    config = load(None, ["site.cdus=2", "model.rejection=dry_cooler", "model.rated_w=1.3e6"])
+    hall = hall_of(config)
+    power_w, _ = open_workload(config.workload, config.layout, hall=hall).sample(DAY * 5)
+    assert power_w.max(axis=0) == pytest.approx(hall.full_load_w, rel=0.05)
+
+
+def test_the_dry_bulb_is_over_the_wet_and_the_same_however_it_is_reached():
+    workload = generated(seed=3)
+    dry_bulb_k = workload.dry_bulb_k(DAY + 7)
+    assert (dry_bulb_k > workload.sample(DAY + 7)[1]).all()
+    assert [workload.dry_bulb_k(time_s) for time_s in DAY[::97] + 7] == pytest.approx(
+        dry_bulb_k[::97]
+    )
+
+
+def test_a_faster_workload_meets_later_times_sooner():
+    assert generated(speed=3.0).at(500)[0] == pytest.approx(generated().at(1500)[0])
+
+
+def test_weather_may_come_from_a_typical_year():
+    workload = generated(weather=data("weather/chicago.epw"))
+    hours_s = 3600.0 * np.arange(1, 8761)
+    dry_c, wet_c = workload.dry_bulb_k(hours_s) - ZERO_C_K, workload.sample(hours_s)[1] - ZERO_C_K
+    assert (dry_c[0], dry_c.max()) == pytest.approx((-12.2, 35.0))
+    assert (wet_c <= dry_c + 0.06).all()
+    assert 25 < wet_c.max() < 29
+    assert workload.at(365 * 86_400 + 3600)[1] == pytest.approx(wet_c[0] + ZERO_C_K)
+
+
+@pytest.mark.parametrize(
+    "content", ["", "time,kw\n" * 20, "LOCATION,x\n" + "DATA PERIODS,1,1\n" * 7]
+)
+def test_a_file_that_is_no_weather_is_refused(tmp_path, content):
+    (tmp_path / "year.epw").write_text(content)
+    with pytest.raises(InputError, match=r"year\.epw is not an EPW file"):
+        generated(weather=tmp_path / "year.epw")

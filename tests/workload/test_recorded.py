@@ -1,14 +1,17 @@
 import contextlib
+import tracemalloc
 from pathlib import Path
+from zoneinfo import ZoneInfo
 
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from coldloop import InputError, Site
-from coldloop.config.simulated import WorkloadSettings
-from coldloop.twin.workload import open_workload, sheet
+from coldloop.config.workload import WorkloadSettings
+from coldloop.model.workload import open_workload, recorded
 from tests.support import data
 
 SITE = Site.uniform(1, 2)
@@ -53,6 +56,18 @@ FORMS = {
     "times of day": timed("23:59:50", "0:00:05"),
     "date and time apart": timed("2024-04-07,23:59:50", "2024-04-08,00:00:05", "Date,Time"),
     "Unix milliseconds": timed(1712448000000, 1712448015000),
+    "Unix nanoseconds": timed(1712448000 * 10**9, 1712448015 * 10**9),
+    "zones by name": timed("02-Nov-25 1:59:50 AM EDT", "02-Nov-25 1:00:05 AM EST"),
+    "a zone that nobody knows": timed("2024-04-07 13:00:00 WIB", "2024-04-07 13:00:15 WIB"),
+    "no year": timed("Apr 7 23:59:50", "Apr 8 00:00:05"),
+    "days of the week": timed("Mon,23:59:50", "Tue,00:00:05", "Day,Time"),
+    "a thread's number": timed("7,0", "7,15", "tid,time_s"),
+    "racks beside branches": timed("5,0", "5,15", "cdu1_rack_7,time_s"),
+    "units in the cells": HEADER + "0,67.559 kW,1250.5 W,20.0 °C\n15,2 kW,0 W,72.5 °F\n",
+    "racks": CLEAN.replace("cdu1_branch", "CDU-A1 Rack ").replace("_w", " Power (W)"),
+    "an idle meter below zero": CLEAN.replace(",0,", ",-3,"),
+    "a broken dry bulb": HEADER.replace("\n", ",OAT\n")
+    + "0,67559,1250.5,20,?\n15,2000,0,22.5,99\n",
     "spreadsheet days": timed(45389.5, 45389.5 + 15 / 86_400),
 }
 
@@ -72,13 +87,13 @@ def test_a_file_as_people_save_it_reads_like_a_clean_one(form):
         ("", "no header"),
         (HEADER, "no rows"),
         (b"PK\x03\x04\0\0\x81\x8d", "not a text file"),
-        (CLEAN.replace("wet_bulb_c", "dry_bulb_c"), "no wet-bulb column"),
+        (CLEAN.replace("wet_bulb_c", "humidity"), "no wet-bulb column"),
         (CLEAN.replace("time_s", "row"), "no time column"),
         (CLEAN.replace("cdu1_branch2_w", "note"), "lacks cdu1_branch2_w"),
         (CLEAN.replace("branch2_w", "branch1_kw"), "name the same thing"),
         (CLEAN.replace("2000", "nan"), "line 3: cdu1_branch1_w = 'nan' is not a number"),
         (CLEAN.replace("2000", ""), "line 3: cdu1_branch1_w = '' is not a number"),
-        (CLEAN.replace("2000", "-5"), "line 3: cdu1_branch1_w = '-5' is not a heat load"),
+        (CLEAN.replace("2000", "-5000"), "line 3: cdu1_branch1_w = '-5000' is not a heat load"),
         (CLEAN.replace("22.5", "72.5"), "line 3: wet_bulb_c = '72.5' .* wet_bulb_f"),
         (CLEAN.replace("22.5", "22,5"), "line 3 has 5 cells"),
         (CLEAN.replace("1250.5", '"1250,5"'), "line 2: .* decimal mark"),
@@ -97,7 +112,7 @@ def test_a_bad_or_ambiguous_file_is_refused_with_its_place(content, said):
 def test_a_missing_or_huge_file_is_refused(monkeypatch):
     with pytest.raises(InputError, match="No such file"):
         open_workload(WorkloadSettings(path="none.csv"), SITE)
-    monkeypatch.setattr(sheet, "MAX_BYTES", 20)
+    monkeypatch.setattr(recorded, "MAX_BYTES", 20)
     with pytest.raises(InputError, match="is over"):
         read(CLEAN)
 
@@ -145,3 +160,35 @@ def test_any_damage_gives_finite_values_or_an_input_error(content, drawn):
     with contextlib.suppress(InputError):
         workload = read(content[:start] + noise + content[start + drawn.draw(st.integers(0, 4)) :])
         assert all(np.isfinite(part).all() for part in workload.sample([0, 20, 1e6]))
+
+
+@pytest.mark.parametrize("zone", ["America/New_York", "UTC"])
+def test_the_hour_that_comes_twice_gives_true_elapsed_time_though_seconds_drift(zone):
+    clocks = ["00:30:00", "01:00:01", "01:30:02", "01:00:03", "01:30:04", "02:00:05"]
+    rows = [f"2025-11-02 {clock},{n},0,20\n" for n, clock in enumerate(clocks)]
+    workload = read(HEADER.replace("time_s", "time") + "".join(rows), zone=ZoneInfo(zone))
+    assert workload.sample(1801 * np.arange(6))[0][:, 0].tolist() == list(range(6))
+    assert workload.duration_s == 6 * 1801
+
+
+def test_a_dry_bulb_may_stand_beside_the_wet_one_or_in_its_place():
+    alone = read(CLEAN.replace("wet_bulb_c", "dry_bulb_c"))
+    assert (float(alone.dry_bulb_k(15)), np.isnan(alone.at(15)[1])) == (295.65, True)
+    both = read(HEADER.replace("\n", ",OA Temp (°F)\n") + "0,1,1,20,86\n")
+    assert (both.at(0)[1], both.dry_bulb_k(0)) == pytest.approx((293.15, 303.15))
+    assert np.isnan(read(CLEAN).dry_bulb_k(0))
+
+
+def test_a_large_file_takes_a_small_multiple_of_its_size():
+    values = np.random.default_rng(0).uniform(1e4, 9e4, (40_000, 15)).round(1)
+    names = [f"cdu{cdu}_branch{branch}_w" for cdu, branch in Site.uniform().branch_names]
+    text = pd.DataFrame(values, columns=names).assign(wet_bulb_c=20).to_csv(index_label="time_s")
+    Path("load.csv").write_text(text)
+    tracemalloc.start()
+    try:
+        workload = open_workload(WorkloadSettings(path="load.csv"), Site.uniform())
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert workload.at(39_999)[0] == pytest.approx(values[-1])
+    assert peak < 10 * len(text)

@@ -4,7 +4,7 @@ import asyncio
 import os
 import re
 import time
-from collections.abc import Awaitable, Mapping, Sequence
+from collections.abc import Awaitable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -19,6 +19,9 @@ Message = dict[str, str]
 
 T = TypeVar("T", bound=BaseModel)
 
+#: A template may open the thoughts itself, and the token budget may end them.
+_THOUGHTS = re.compile(r"\s*<think>.*?(</think>\s*|\Z)|(?!\s*\{).*?</think>\s*", re.DOTALL)
+
 
 @dataclass(frozen=True, slots=True)
 class Reply:
@@ -28,10 +31,15 @@ class Reply:
     latency_s: float
     #: It ran into `max_tokens`.
     cut_short: bool = False
+    #: The model thought first. Its thoughts count as tokens, and are not in `text`.
+    thought: bool = False
 
 
 class _Said(BaseModel):
     content: str | None = None
+    #: Servers have two names for the model's thoughts.
+    reasoning: str | None = None
+    reasoning_content: str | None = None
 
 
 class _Choice(BaseModel):
@@ -83,29 +91,42 @@ class Client:
         deadline_s: float | None = None,
     ) -> Reply:
         """Asks once. It takes at most `deadline_s`, and never longer than `llm.timeout_s`."""
-        extra: dict[str, Any] = {"chat_template_kwargs": {"enable_thinking": False}}
+        settings = self.settings
+        body: dict[str, Any] = {
+            "max_tokens": settings.max_tokens or max_tokens,
+            "temperature": settings.temperature,
+            "chat_template_kwargs": {"enable_thinking": False},
+        }
         if schema is not None:
             named = {"name": "reply", "strict": True, "schema": schema}
-            extra["response_format"] = {"type": "json_schema", "json_schema": named}
+            body["response_format"] = {"type": "json_schema", "json_schema": named}
+        body = {
+            k: value for k, value in (body | settings.request).items() if k not in settings.omit
+        }
         began = time.monotonic()
-        request = self._completions.create(
-            model=self.settings.model,
-            messages=messages,
-            max_tokens=max_tokens,
-            temperature=self.settings.temperature,
-            extra_body=extra,
-        )
-        choice = (await self._answer(request, _Completion, deadline_s)).choices[0]
-        return Reply(
-            choice.message.content or "", time.monotonic() - began, choice.finish_reason == "length"
-        )
+        request = self._completions.create(model=settings.model, messages=messages, extra_body=body)
+        choice = (await self._answer(request, _Completion, deadline_s, body)).choices[0]
+        said, cut_short = choice.message, choice.finish_reason == "length"
+        text, reasoning = said.content or "", said.reasoning or said.reasoning_content or ""
+        if thoughts := _THOUGHTS.match(text):
+            text = text[thoughts.end() :]
+        elif schema is not None and not text.strip() and not cut_short:
+            # A server that waits for the end of thoughts that never began files the answer as one.
+            text = reasoning
+        return Reply(text, time.monotonic() - began, cut_short, bool(thoughts or reasoning))
 
     async def models(self, deadline_s: float | None = None) -> list[str]:
         """The names that the server takes as `llm.model`."""
         listed = await self._answer(self._models.list(), _Models, deadline_s)
         return [model.id for model in listed.data]
 
-    async def _answer(self, request: Awaitable[Any], shape: type[T], deadline_s: float | None) -> T:
+    async def _answer(
+        self,
+        request: Awaitable[Any],
+        shape: type[T],
+        deadline_s: float | None,
+        keys: Iterable[str] = (),
+    ) -> T:
         import openai
 
         limit_s = self.settings.timeout_s
@@ -120,6 +141,11 @@ class Client:
             problem = f"answered {error.status_code}: {self._quote(error.response.text)}"
             if error.status_code in (401, 403):
                 problem += f". Check the key in {_key_place(self.settings)}"
+            # vLLM calls the keyword arguments of a template by the template's name.
+            for key in keys if error.status_code in (400, 422) else ():
+                if key.removesuffix("_kwargs") in error.response.text:
+                    problem += f'. If it does not take {key}, set llm.omit = ["{key}"]'
+                    break
         except Unavailable as error:
             problem = str(error)
         except openai.APIError as error:

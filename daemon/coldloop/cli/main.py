@@ -7,17 +7,37 @@ import importlib
 import os
 import pkgutil
 import sys
-from typing import Annotated
+from importlib.metadata import entry_points
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperGroup
 
 import coldloop
 from coldloop.cli import commands
 from coldloop.errors import ColdloopError
 from coldloop.text import plain
 
+#: Each entry point of this group names a command, and is a Typer app with that one command.
+COMMANDS_GROUP = "coldloop.commands"
+
+
+class _WithPlugins(TyperGroup):
+    """A plugin's command is imported only to run it or to list it, so never by the daemon."""
+
+    def list_commands(self, ctx: Any) -> list[str]:
+        return [*super().list_commands(ctx), *sorted(entry_points(group=COMMANDS_GROUP).names)]
+
+    def get_command(self, ctx: Any, cmd_name: str) -> Any:
+        if cmd_name not in self.commands:
+            for point in entry_points(group=COMMANDS_GROUP, name=cmd_name):
+                self.commands[cmd_name] = typer.main.get_group(point.load()).commands[cmd_name]
+        return self.commands.get(cmd_name)
+
+
 app = typer.Typer(
     name="coldloop",
+    cls=_WithPlugins,
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,

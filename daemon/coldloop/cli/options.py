@@ -36,6 +36,7 @@ StateDir = Annotated[
     typer.Option(
         metavar="DIR",
         envvar=["COLDLOOP_STATE_DIR"],
+        readable=False,  # Each command says for itself what to do about a folder it cannot read.
         help="Where the journal, the saved state and the admin socket are.",
     ),
 ]

@@ -15,5 +15,5 @@ class ExplainSettings(Table):
     detail: Detail = "brief"
     #: The least real time from one background account to the next.
     min_interval_s: Positive = 300.0
-    #: How many more times the model is asked after a reply that fails the check.
+    #: How many more times the model is asked after a reply is refused.
     retries: Annotated[int, Field(strict=True, ge=0, le=5)] = 1

@@ -1,9 +1,10 @@
 """The `[llm]` table: the server that the language-model controllers and explanations use."""
 
+from collections.abc import Collection
 from typing import Annotated
 from urllib.parse import urlsplit
 
-from pydantic import Field, field_validator
+from pydantic import Field, JsonValue, field_validator
 
 from coldloop.config.table import ConfigPath, NotNegative, Positive, Table
 
@@ -17,6 +18,18 @@ class LlmSettings(Table):
     #: The longest that one request may take, from connecting to the last byte.
     timeout_s: Annotated[Positive, Field(le=3600)] = 45.0
     temperature: Annotated[NotNegative, Field(le=2)] = 0.0
+    #: The most tokens in any reply, in place of what each request reckons that its answer needs.
+    max_tokens: Annotated[int, Field(strict=True, ge=1, le=32_768)] | None = None
+    #: Keys to put in every request, over Coldloop's own, and keys to leave out of it.
+    request: dict[str, JsonValue] = Field(default_factory=dict)
+    omit: tuple[str, ...] = ()
+
+    @field_validator("request", "omit")
+    @classmethod
+    def _leaves_the_question(cls, keys: Collection[str]) -> Collection[str]:
+        if fixed := sorted({"messages", "model", "stream"}.intersection(keys)):
+            raise ValueError(f"names {fixed[0]}, which cannot be changed here. Take it out.")
+        return keys
 
     @field_validator("base_url")
     @classmethod

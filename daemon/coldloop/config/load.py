@@ -50,7 +50,7 @@ def _read(path: Path) -> dict[str, Any]:
 def _apply(values: dict[str, Any], override: str) -> str:
     """Sets one `table.key=VALUE` in `values`, and returns the key."""
     key, equals, text = (part.strip() for part in override.partition("="))
-    if not equals or not re.fullmatch(r"[\w-]+(\.[\w-]+)+", key):
+    if not equals or not re.fullmatch(r"trial|[\w-]+(\.[\w-]+)+", key):
         raise InputError(f"--set {plain(key, 80)}: write table.key=VALUE, as in loop.period_s=2.")
     try:
         value = tomli.loads(f"value = {text}")["value"]

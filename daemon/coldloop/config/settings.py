@@ -1,13 +1,12 @@
 """The whole config. Every key has a default, so an empty file is valid."""
 
-import re
-from collections import Counter
 from functools import lru_cache
 from pathlib import Path
 from typing import Annotated, Any, Self
 
+import numpy as np
 from pydantic import (
-    ConfigDict,
+    BeforeValidator,
     Field,
     PlainValidator,
     SerializeAsAny,
@@ -15,118 +14,56 @@ from pydantic import (
     model_validator,
 )
 
+from coldloop.config.alarms import AlarmSettings
 from coldloop.config.explain import ExplainSettings
+from coldloop.config.host import ControllerSettings, LoopSettings, PluginSettings
+from coldloop.config.journal import JournalSettings
 from coldloop.config.llm import LlmSettings
-from coldloop.config.mqtt import MqttSettings
+from coldloop.config.metrics import MetricSettings
+from coldloop.config.model import ModelSettings
+from coldloop.config.plant import TWIN, PlantTable, plant_table
 from coldloop.config.rules import Limits, Objective, Tuning
-from coldloop.config.simulated import FmuSettings, TwinSettings, WorkloadSettings
-from coldloop.config.table import ConfigPath, NotNegative, Positive, Table, parse_table
+from coldloop.config.site import SiteSettings
+from coldloop.config.table import Table, parse_table
+from coldloop.config.trends import TrendSettings
+from coldloop.config.trial import TrialSettings
 from coldloop.config.web import WebSettings
+from coldloop.config.workload import WorkloadSettings
 from coldloop.control.record import BASELINE, Rules
 from coldloop.errors import InputError
-from coldloop.site import Site, numbered
-
-MAX_CDUS = 10_000
-MAX_BRANCHES = 256
-
-PlantSettings = TwinSettings | FmuSettings | MqttSettings
-_PLANTS: dict[str, type[PlantSettings]] = {
-    "twin": TwinSettings,
-    "fmu": FmuSettings,
-    "mqtt": MqttSettings,
-}
+from coldloop.site import Site
+from coldloop.text import did_you_mean, plain
 
 # A Site works out its index arrays once, so equal settings share one.
 _site = lru_cache(maxsize=4)(Site)
+#: Holding a valve open costs facility pumping, and for a quicker one the margin is enough.
+_SLOW_VALVE_S = 270.0
 
 
-def _names(value: Any, most: int) -> tuple[str, ...]:
-    """A count or a list of names, as names."""
-    count = len(value) if isinstance(value, list | tuple) else value
-    if type(count) is not int or not 1 <= count <= most:
-        raise ValueError(f"should be a count from 1 to {most:,}, or a list of so many names.")
-    if isinstance(value, int):
-        return numbered(value)
-    for name in value:
-        if type(name) not in (str, int) or not re.fullmatch(r"\w[\w .:/-]{0,99}", str(name)):
-            raise ValueError("has a name that will not do. Use letters, digits and `_ . : / -`.")
-    (commonest, times), *_ = Counter(map(str, value)).most_common(1)
-    if times > 1:
-        raise ValueError(f"has {commonest!r} twice. Give each a name of its own.")
-    return tuple(map(str, value))
+def _has_slow_valves(site: Site, model: ModelSettings, limits: Limits) -> bool:
+    from coldloop.model import Origin, hall_for, warnings_for
+
+    try:
+        hall = hall_for(site, model, limits)
+    except InputError:
+        return False  # `fit` has yet to write the model, and what needs it says so.
+    mistaken = hall.origin is Origin.FRONTIER and warnings_for(hall, limits)
+    return not mistaken and bool(np.max(hall.valve_lag_s) > _SLOW_VALVE_S)
 
 
-def _branch_names(value: Any, info: ValidationInfo) -> tuple[tuple[str, ...], ...]:
-    """A count or names for all CDUs; or a list or a table of those, with one for each CDU."""
-    cdus = info.data.get("cdus")
-    if cdus is None:
-        return ()
-    if isinstance(value, dict):
-        if set(value) != set(cdus):
-            raise ValueError(f"should have one key for each of site.cdus: {', '.join(cdus[:9])}.")
-        value = [value[cdu] for cdu in cdus]
-    elif not isinstance(value, list | tuple) or all(isinstance(name, str) for name in value):
-        return (_names(value, MAX_BRANCHES),) * len(cdus)
-    if len(value) != len(cdus):
-        raise ValueError(
-            f"has {len(value)} entries for {len(cdus)} CDUs. Give a count or a list of names for "
-            "each CDU, or put the names in quotes if every CDU has them."
-        )
-    return tuple(_names(entry, MAX_BRANCHES) for entry in value)
-
-
-def _plant(value: Any, info: ValidationInfo) -> PlantSettings:
-    if isinstance(value, PlantSettings):
+def _plant(value: Any, info: ValidationInfo) -> PlantTable:
+    """Its mistakes are described here, where its own keys are known."""
+    if isinstance(value, PlantTable):
         return value
-    kind = value.get("kind", "twin") if isinstance(value, dict) else None
-    if not isinstance(kind, str) or kind not in _PLANTS:
-        raise ValueError(f'has kind = {kind!r}. Write "twin", "fmu" or "mqtt".')
-    return _PLANTS[kind].model_validate(value, context=info.context)
+    if not isinstance(value, dict):
+        raise ValueError("should be a table of keys.")
+    plugins, kind = info.data.get("plugins"), str(value.get("kind", TWIN))
+    table = plant_table(kind, plugins and plugins.dir)
+    return parse_table(table, {"kind": kind} | value, "plant", (info.context or {}).get("base"))
 
 
-class SiteSettings(Table):
-    cdus: Annotated[Any, PlainValidator(lambda value: _names(value, MAX_CDUS))] = 5
-    branches: Annotated[Any, PlainValidator(_branch_names)] = 3
-
-
-class LoopSettings(Table):
-    period_s: Annotated[Positive, Field(ge=0.01, le=300)] = 1.0
-    #: By default "ppo" on the twin, and "baseline" elsewhere.
-    controller: str | None = None
-
-
-class PluginSettings(Table):
-    dir: ConfigPath = Path("plugins.d")
-    start_timeout_s: Positive = 60.0
-    #: How long a worker must answer well after a trip before it regains control.
-    healthy_s: NotNegative = 10.0
-    #: So many trips within the window lock a controller out.
-    max_trips: Annotated[int, Field(ge=1)] = 5
-    trip_window_s: Positive = 3600.0
-
-
-class ControllerSettings(Table):
-    """The keys that the host reads. All others are the controller's own options."""
-
-    model_config = ConfigDict(extra="allow")
-
-    #: The plugin behind this name, so that one plugin can serve under several sets of options.
-    use: str | None = None
-    period_s: Positive | None = None
-    deadline_s: Positive | None = None
-    max_age_s: Positive | None = None
-    advisor: str | None = None
-    #: 0 lifts the limit, which a GPU library needs.
-    memory_mb: Annotated[int, Field(ge=0, le=2**24)] = 2048
-
-
-class JournalSettings(Table):
-    max_mb: Annotated[Positive, Field(ge=1)] = 4096.0
-
-
-class MetricSettings(Table):
-    tariff_usd_per_kwh: NotNegative = 0.10
-    carbon_kg_per_kwh: NotNegative = 0.40
+def _unless_false(value: Any) -> Any:
+    return None if value is False else value
 
 
 class Settings(Table):
@@ -134,18 +71,21 @@ class Settings(Table):
     loop: LoopSettings = Field(default_factory=LoopSettings)
     limits: Limits = Field(default_factory=Limits)
     objective: Objective = Field(default_factory=Objective)
-    plant: Annotated[SerializeAsAny[PlantSettings], PlainValidator(_plant)] = Field(
-        default_factory=TwinSettings
-    )
     workload: WorkloadSettings = Field(default_factory=WorkloadSettings)
     controllers: dict[str, ControllerSettings] = Field(default_factory=dict)
     # An empty table, so that it is validated with the rest and its folder is beside the config.
     plugins: PluginSettings = Field(default={})  # type: ignore[assignment]
+    plant: Annotated[SerializeAsAny[PlantTable], PlainValidator(_plant)] = Field(default={})  # type: ignore[assignment]
     journal: JournalSettings = Field(default_factory=JournalSettings)
     metrics: MetricSettings = Field(default_factory=MetricSettings)
     llm: LlmSettings = Field(default_factory=LlmSettings)
     explain: ExplainSettings = Field(default_factory=ExplainSettings)
     web: WebSettings = Field(default_factory=WebSettings)
+    alarms: AlarmSettings = Field(default_factory=AlarmSettings)
+    model: ModelSettings = Field(default_factory=ModelSettings)
+    trends: TrendSettings | None = None
+    #: `trial = false` is none, so that `--set` can turn it off.
+    trial: Annotated[TrialSettings | None, BeforeValidator(_unless_false)] = None
 
     _base: Path = Path()
 
@@ -157,7 +97,10 @@ class Settings(Table):
                 f"objective.target_k = {self.objective.target_k} is not below "
                 f"limits.branch_trip_k = {self.limits.branch_trip_k}. Lower the target."
             )
-        if "branch_temperature" not in self.plant.sensors():
+        if strangers := sorted(self.limits.cdu.keys() - set(self.site.cdus)):
+            hint = did_you_mean(strangers[0], self.site.cdus)
+            raise ValueError(f"limits.cdu.{plain(strangers[0], 80)} is not one of site.cdus.{hint}")
+        if "branch_temperature" not in self.plant.sensors(self):
             raise ValueError("plant.read.branch_temperature is missing. The guard needs it.")
         try:
             self._tuning()
@@ -181,12 +124,29 @@ class Settings(Table):
     def layout(self) -> Site:
         """The site as controllers see it: its names, and the points that the plant offers."""
         site, plant = self.site, self.plant
-        return _site(site.cdus, site.branches, plant.actuators(), plant.sensors())
+        units = tuple(site.units.get(cdu, (cdu,)) for cdu in site.cdus) if site.units else ()
+        points = frozenset(plant.actuators(self)), frozenset(plant.sensors(self))
+        return _site(site.cdus, site.branches, *points, units)
 
     @property
     def rules(self) -> Rules:
-        return Rules(self.layout, self.limits, self.objective, self.loop.period_s, self._tuning())
+        site, limits = self.layout, self.limits
+        slow = limits.slow_valves
+        if slow is None:
+            slow = _has_slow_valves(site, self.model, limits)
+        return Rules(site, limits, self.objective, self.loop.period_s, self._tuning(), slow)
 
     @property
     def controller(self) -> str:
-        return self.loop.controller or ("ppo" if self.plant.kind == "twin" else BASELINE)
+        return self.loop.controller or self.plant.default_controller
+
+    def simulated(self) -> Self:
+        """With the site's model in place of a real plant, offering the same points."""
+        if not self.plant.is_real:
+            return self
+        site = self.layout
+        points = {"kind": TWIN, "points": sorted(site.sensors | site.actuators)}
+        loop = self.loop.model_copy(update={"controller": self.controller})
+        return self.model_copy(
+            update={"plant": parse_table(plant_table(TWIN), points, "plant"), "loop": loop}
+        )

@@ -8,6 +8,7 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationErr
 from pydantic import BeforeValidator as Before
 from pydantic_core import ErrorDetails
 
+from coldloop.config.units import quantity, unit_of
 from coldloop.errors import InputError
 from coldloop.text import did_you_mean, plain
 
@@ -20,17 +21,43 @@ class Table(BaseModel):
     )
 
 
-def _in_kelvin(value: Any) -> Any:
-    values = value if isinstance(value, tuple) else (value,)
-    if min(values) < 273.15:
-        if max(values) >= 150:
-            raise ValueError("is below freezing. Write kelvin: 293.15 is 20 °C.")
-        kelvin = [round(number + 273.15, 4) for number in values]
-        mend = kelvin if isinstance(value, tuple) else kelvin[0]
-        raise ValueError(f"is below freezing. Did you mean °C? Write {mend}.")
-    if max(values) > 373.15:
-        raise ValueError("is above boiling. Write kelvin: 313.15 is 40 °C.")
-    return value
+def _number_of(value: Any, own: str | None, *, difference: bool) -> Any:
+    if not isinstance(value, str) or own is None:
+        return value
+    try:
+        return quantity(value, own, "", difference=difference)
+    except InputError as error:
+        raise ValueError(str(error)) from None
+
+
+def _with_unit(value: Any, info: ValidationInfo) -> Any:
+    """Text with a unit becomes a number in the key's own. Here a `_k` is a difference."""
+    return _number_of(value, unit_of(info.field_name or ""), difference=True)
+
+
+def _a_temperature(value: Any) -> Any:
+    if isinstance(value, list | tuple):
+        return [_number_of(each, "K", difference=False) for each in value]
+    return _number_of(value, "K", difference=False)
+
+
+def _in_kelvin(highest_c: float, usual_c: float) -> AfterValidator:
+    """A small bare number is taken for °C up to `usual_c`, and for °F above that."""
+
+    def check(value: Any) -> Any:
+        values = value if isinstance(value, tuple) else (value,)
+        if min(values) < 273.15 and max(values) < 250:
+            scale = "C" if max(values) <= usual_c else "F"
+            texts = ", ".join(f'"{number:g} deg{scale}"' for number in values)
+            mend = f"[{texts}]" if isinstance(value, tuple) else texts
+            raise ValueError(f"is below freezing. Did you mean °{scale}? Write {mend}.")
+        if min(values) < 273.15:
+            raise ValueError('is below freezing. Write a warmer one, such as "20 degC".')
+        if max(values) > 273.15 + highest_c:
+            raise ValueError(f'is above {highest_c:g} °C. Write a cooler one, such as "40 degC".')
+        return value
+
+    return AfterValidator(check)
 
 
 def _in_order(bounds: tuple[float, float]) -> tuple[float, float]:
@@ -50,13 +77,14 @@ def _beside_the_config(path: Path, info: ValidationInfo) -> Path:
     return base / path.expanduser()
 
 
-#: Strict, so that `true` or "30" is not quietly taken for a number.
-Number = Annotated[float, Field(strict=True)]
+#: Strict, so that `true` or "30" is not quietly taken for a number. Text with a unit is one.
+Number = Annotated[float, Field(strict=True), Before(_with_unit)]
 Positive = Annotated[Number, Field(gt=0)]
 NotNegative = Annotated[Number, Field(ge=0)]
 Range = Annotated[tuple[Number, Number], Before(_a_pair), AfterValidator(_in_order)]
-Kelvin = Annotated[Number, AfterValidator(_in_kelvin)]
-KelvinRange = Annotated[Range, AfterValidator(_in_kelvin)]
+Kelvin = Annotated[Number, Before(_a_temperature), _in_kelvin(100, usual_c=60)]
+KelvinRange = Annotated[Range, Before(_a_temperature), _in_kelvin(100, usual_c=60)]
+ChipKelvin = Annotated[Number, Before(_a_temperature), _in_kelvin(150, usual_c=125)]
 ConfigPath = Annotated[Path, AfterValidator(_beside_the_config)]
 
 T = TypeVar("T", bound=BaseModel)
@@ -72,7 +100,8 @@ def parse_table(
     try:
         return model.model_validate(values, context={"base": base or Path.cwd()})
     except ValidationError as error:
-        lines = [_describe(model, place, problem) for problem in error.errors()]
+        problems = [each for each in error.errors() if each["type"] != "default_factory_not_called"]
+        lines = [_describe(model, place, problem) for problem in problems]
         raise InputError("\n".join(dict.fromkeys(lines))) from None
 
 

@@ -1,103 +1,134 @@
 """The built-in controller: trim and respond, after ASHRAE Guideline 36, with valves on load.
 
 A CDU that is heading over its aim requests cooling, and setpoints respond in proportion. Where
-nobody requests any, they are trimmed towards saving power, more slowly. Every move starts from
-the setpoints in force, so the baseline has no memory to wind up, and takes over without a bump.
+nobody requests any, they are trimmed towards saving power, more slowly, as far as the reserve
+for the next job allows. Every move starts from the setpoints in force, so the baseline has no
+memory to wind up, and takes over without a bump.
 """
 
 import math
 
 import numpy as np
 
+from coldloop.control import headroom
 from coldloop.control.guard import toward
 from coldloop.control.record import Rules
 from coldloop.signals import Measurements, Setpoints
-from coldloop.site import Bools, Floats, clip
+from coldloop.site import Floats, clip
 
-_TRIM_K = 1.0  # An error of more than this trims no faster,
+TRIM_K = 1.0  # An error of more than this trims no faster,
 _RESPOND_K = 12.0  # and one of more than this responds no faster.
-_STARVED_K = 0.7  # Supply this far over its setpoint: the primary valve has no more to give.
-_PUMPS_FIRST_K = 1.0  # Near the ceiling, a kelvin is cheaper from the pumps than from the fans.
-_EXCHANGER_K = 4.0  # Supply runs at least this far over the tower's water under load.
-_KPA_PER_K = 2.0
+PUMPS_FIRST_K = 0.3  # Near the ceiling, a kelvin is cheaper from the pumps than from the fans.
+_PUMPS_WORTH_K = 6.5  # About what the whole range of the pressure does for a branch.
+#: By the cube laws of both, the CDUs' pumps are best at about this part of the other power.
+_PUMPS_SHARE = 0.35
+_FANS_SHARE = 0.3  # And the fans at about this part of the facility pump's.
+_PUMPS_AHEAD = 1 / 3
 _VALVE_SWEEP_S = 200.0
+
+Range = tuple[Floats | float, Floats | float]
 
 
 def baseline(
-    rules: Rules, seen: Measurements, trend_k_per_s: Floats, previous: Setpoints
-) -> tuple[Setpoints, str]:
-    """The next setpoints, and the reason for them."""
-    site, limits, tuning = rules.site, rules.limits, rules.tuning
-    error_k = _error_k(rules, seen.branch_temperature_k + tuning.lookahead_s * trend_k_per_s)
+    rules: Rules,
+    seen: Measurements,
+    trend_k_per_s: Floats,
+    error_k: Floats,
+    held: Setpoints,
+    reserve: Setpoints,
+) -> Setpoints:
+    """The next setpoints. `error_k` is from `errors_k`, and `held` are those in force."""
+    site, limits, bounds = rules.site, rules.limits, rules.limits.of(rules.site)
     saving = rules.objective.kind == "energy"
+    gain = min(rules.period_s / rules.tuning.response_s, 0.5)
 
-    def move(value: Floats, error: Floats, slew: float, bounds: tuple[float, float]) -> Floats:
-        """Lowers `value` for a positive error, and walks it back inside `bounds` if need be."""
-        gain = min(rules.period_s / tuning.response_s, 0.5)
+    def move(value: Floats, error: Floats, slew: float, allowed: Range) -> Floats:
+        """Lowers `value` for a positive error, and walks it back inside `allowed` if need be."""
         step = slew * rules.period_s
-        return clip(clip(value - gain * error, *bounds), value - step, value + step)
+        return clip(clip(value - gain * error, *allowed), value - step, value + step)
 
-    coldest_k = limits.supply_k[0]
-    if not math.isnan(seen.dew_point_k):
-        dry_k = seen.dew_point_k + limits.dew_point_margin_k
-        coldest_k = min(max(coldest_k, dry_k), limits.supply_k[1])
-    starved = previous.supply_k <= coldest_k + 0.01
-    starved |= seen.supply_temperature_k > previous.supply_k + _STARVED_K
-    if "supply" not in site.actuators:
-        starved[:] = True
+    # Cooling is taken in order of cost (supply, pumps, facility water), and given up in reverse.
+    starved = headroom.starved(rules, seen, held)
+    demand_k = clip(error_k, -TRIM_K, _RESPOND_K)
+    least_kpa = np.fmax(bounds.dp_kpa[0], reserve.dp_kpa)
+    supply_demand_k = demand_k
+    if not saving and "dp" in site.actuators:
+        pumps_idle = held.dp_kpa <= least_kpa * 1.001
+        supply_demand_k = np.where(pumps_idle | (demand_k > 0), demand_k, 0.0)
+    elif saving and rules.slow_valves and "tower" in site.actuators:
+        supply_demand_k = np.maximum(demand_k, TRIM_K)  # An open valve is ready for the next job.
+    dear_k = pump_error_k = error_k
+    if saving:
+        # Pumps answer in seconds, so they look less far ahead. The fans wait to see the heat.
+        dear_k = np.fmin(error_k, _near_k(rules, seen, 0.0))
+        ahead_k = _PUMPS_AHEAD * rules.tuning.lookahead_s * trend_k_per_s
+        pump_error_k = np.fmin(error_k, _near_k(rules, seen, ahead_k)) + PUMPS_FIRST_K
+    pump_demand_k = clip(pump_error_k, -TRIM_K, _RESPOND_K)
+    pump_demand_k = np.where(starved | (pump_error_k > 2), pump_demand_k, -TRIM_K)
+    if saving:
+        pump_demand_k = np.fmax(pump_demand_k, _pumps_pay_k(seen))
+    pump_demand_kpa = pump_demand_k * (bounds.dp_kpa[1] - bounds.dp_kpa[0]) / _PUMPS_WORTH_K
+    # The facility water answers only CDUs that their own supply setpoint can no longer help.
+    helpless, trim_k = starved | (dear_k > 2), -TRIM_K if saving else -TRIM_K / 4
+    water_demand_k = np.where(helpless, clip(dear_k, -TRIM_K, _RESPOND_K), trim_k).max()
+    # Too far over the air, and the facility pump spends more than the fans save.
+    far_k = float(np.fmax(seen.wet_bulb_k, seen.dry_bulb_k)) + rules.tuning.approach_k[1]
+    if saving and "dry_bulb" in site.sensors and not math.isnan(fans_k := _fans_pay_k(seen)):
+        # How far that is differs widely between dry coolers, so the meters say.
+        if held.tower_k > far_k:
+            water_demand_k = max(water_demand_k, fans_k)
+        far_k = math.inf
 
-    # Cooling is taken in order of cost (supply, pumps, tower), and given up in reverse.
-    demand_k = clip(error_k, -_TRIM_K, _RESPOND_K)
-    pumps_idle = (previous.dp_kpa <= limits.dp_kpa[0] + 0.01) | ("dp" not in site.actuators)
-    supply_demand_k = np.where(pumps_idle | (demand_k > 0), demand_k, 0.0)
-    if saving and "tower" in site.actuators:
-        # The tower sets the cost, so cold supply is a free reserve against the next job.
-        supply_demand_k = np.maximum(demand_k, _TRIM_K)
-    pump_error_k = clip(error_k + (_PUMPS_FIRST_K if saving else 0.0), -_TRIM_K, _RESPOND_K)
-    pump_demand_k = np.where(starved | (error_k > 2), pump_error_k, -_TRIM_K)
-    tower_demand_k = _tower_demand_k(demand_k, starved, saving)
-
-    warmest_k = _ceiling_k(rules) - tuning.reserve_k if saving else math.inf
-    supply_bounds = (coldest_k, max(min(limits.supply_k[1], warmest_k), coldest_k))
-    tower_bounds = _tower_range(rules, seen, warmest_k - _EXCHANGER_K)
-    setpoints = Setpoints(
-        move(previous.supply_k, supply_demand_k, limits.supply_slew_k_per_s, supply_bounds),
-        move(previous.dp_kpa, -_KPA_PER_K * pump_demand_k, limits.dp_slew_kpa_per_s, limits.dp_kpa),
-        _valves(rules, seen, previous.valves),
-        move(previous.tower_k, tower_demand_k, limits.tower_slew_k_per_s, tower_bounds),
+    supply = headroom.coldest_supply_k(rules, seen), np.fmin(bounds.supply_k[1], reserve.supply_k)
+    coldest_k = headroom.coldest_water_k(rules, seen)
+    water = coldest_k, max(min(limits.tower_k[1], float(reserve.tower_k), far_k), coldest_k)
+    return Setpoints(
+        move(held.supply_k, supply_demand_k, limits.supply_slew_k_per_s, supply),
+        move(
+            held.dp_kpa, -pump_demand_kpa, limits.dp_slew_kpa_per_s, (least_kpa, bounds.dp_kpa[1])
+        ),
+        _valves(rules, seen, held.valves),
+        move(held.tower_k, np.asarray(water_demand_k), limits.tower_slew_k_per_s, water),
     )
-    return setpoints, _reason(rules, int(np.count_nonzero(error_k > 0.1)))
 
 
-def _ceiling_k(rules: Rules) -> float:
-    highest_k = min(rules.objective.ceiling_k, rules.limits.branch_trip_k - 1.0)
-    return highest_k - rules.tuning.margin_k
-
-
-def _error_k(rules: Rules, heading_k: Floats) -> Floats:
+def errors_k(rules: Rules, seen: Measurements, trend_k_per_s: Floats) -> Floats:
     """How far over its aim each CDU is heading. The guard sees to one that is unknown."""
-    site, objective = rules.site, rules.objective
-    error_k = site.max_by_cdu(heading_k) - _ceiling_k(rules)
+    site, objective, ahead_k = rules.site, rules.objective, rules.tuning.lookahead_s * trend_k_per_s
+    heading_k = seen.branch_temperature_k + ahead_k
+    error_k = headroom.over_k(rules, heading_k, lambda: seen.chip_temperature_k + ahead_k)
+    error_k += rules.tuning.margin_k
     if objective.kind == "track":
         error_k = np.fmax(error_k, site.mean_by_cdu(heading_k) - objective.target_k)
-    return np.where(np.isnan(site.sum_by_cdu(heading_k)), 0.0, error_k)
+    if not np.count_nonzero(unknown := np.isnan(heading_k)):
+        return error_k
+    # One that is idle, as one that is out of service is, asks nothing of the facility water.
+    unknown_k = np.where(site.sum_by_cdu(seen.branch_power_w) == 0, -TRIM_K, 0.0)
+    return np.where(site.any_by_cdu(unknown), unknown_k, error_k)
 
 
-def _tower_demand_k(demand_k: Floats, starved: Bools, saving: bool) -> Floats:
-    """The tower answers only CDUs that their own supply setpoint can no longer help."""
-    if saving:
-        return np.asarray(demand_k.max())
-    return np.asarray(np.where(starved | (demand_k > 2), demand_k, -_TRIM_K / 4).max())
+def _near_k(rules: Rules, seen: Measurements, ahead_k: Floats | float) -> Floats:
+    """The error against the smaller margin that is kept where cooling costs power."""
+    branch_k = seen.branch_temperature_k + ahead_k
+    over_k = headroom.over_k(rules, branch_k, lambda: seen.chip_temperature_k + ahead_k)
+    return over_k + headroom.DEAR_MARGIN * rules.tuning.margin_k
 
 
-def _tower_range(rules: Rules, seen: Measurements, warmest_k: float) -> tuple[float, float]:
-    low, high = rules.limits.tower_k
-    high = max(min(high, warmest_k), low)
-    if math.isnan(seen.wet_bulb_k):
-        return low, high
-    near, far = (max(seen.wet_bulb_k + k, low) for k in rules.tuning.approach_k)
-    near = min(near, rules.limits.tower_k[1])
-    return near, max(min(far, high), near)
+def _pumps_pay_k(seen: Measurements) -> float:
+    """Positive while more flow would save more at the fans and the chiller than it costs."""
+    own_w, facility_w = float(seen.cdu_pump_power_w.sum()), seen.pump_power_w
+    if math.isnan(own_w):
+        own_w = facility_w = facility_w / 2
+    others_w = (seen.fan_power_w, seen.chiller_power_w, facility_w / 2)
+    known_w = sum(each for each in others_w if not math.isnan(each))
+    # An unknown power comes first in `min` and `max`, which then pass it on.
+    return min(max(_PUMPS_SHARE * known_w / max(own_w, 1.0) - 1, -1.0), 1.0) * TRIM_K / 4
+
+
+def _fans_pay_k(seen: Measurements) -> float:
+    """Positive while colder water would save more at the facility pump than it costs."""
+    dear_w = seen.fan_power_w + (0.0 if math.isnan(seen.chiller_power_w) else seen.chiller_power_w)
+    return float(clip(1 - dear_w / np.maximum(_FANS_SHARE * seen.pump_power_w, 1.0), -1, 0.25))
 
 
 def _valves(rules: Rules, seen: Measurements, previous: Floats) -> Floats:
@@ -113,14 +144,3 @@ def _valves(rules: Rules, seen: Measurements, previous: Floats) -> Floats:
     wanted = site.lift(site.shares(weights), limits.valve_floor * site.equal_shares)
     step = min(limits.valve_slew_per_s, 1 / _VALVE_SWEEP_S) * rules.period_s
     return toward(site, site.shares(previous), wanted, step)
-
-
-def _reason(rules: Rules, requests: int) -> str:
-    aim = "the target" if rules.objective.kind == "track" else "its margin under the ceiling"
-    if not requests:
-        return f"No CDU is heading above {aim}, so it trims towards saving power."
-    verb = "is" if requests == 1 else "are"
-    return (
-        f"{requests} of {rules.site.n_cdus} CDUs {verb} heading above {aim}, so it responds with "
-        "what cooling it has left, cheapest first."
-    )

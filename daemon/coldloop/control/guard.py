@@ -16,22 +16,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from coldloop.config.rules import Limits
+from coldloop.control.record import Intervention
+from coldloop.reasons import Because
 from coldloop.signals import Command, Setpoints
-from coldloop.site import Bools, Floats, Ints, Site, clip
+from coldloop.site import Bools, Floats, Site, clip
 
 # A smaller change is rounding: it is made, but not reported.
 _NOTICEABLE = 1e-4
-
-
-@dataclass(frozen=True, slots=True)
-class Intervention:
-    """One rule's change to one actuator. `where` holds flat indices of CDUs or branches."""
-
-    rule: str
-    actuator: str
-    where: Ints
-    asked: Floats
-    applied: Floats
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,10 +40,10 @@ class _Setpoint:
         self.actuator = actuator
         self.asked = self.value = np.asarray(asked, dtype=float)
         self.previous = previous
-        self.changes: list[tuple[str, Bools]] = []
-        self.apply("finite", np.where(np.isfinite(self.asked), self.asked, previous))
+        self.changes: list[tuple[Because, Bools]] = []
+        self.apply(Because.FINITE, np.where(np.isfinite(self.asked), self.asked, previous))
 
-    def apply(self, rule: str, value: Floats) -> None:
+    def apply(self, rule: Because, value: Floats) -> None:
         kept = np.abs(value - self.value) <= _NOTICEABLE
         if not kept.all():
             self.changes.append((rule, ~kept))
@@ -76,28 +67,42 @@ def guard(
     branch_power_w: Floats,
     dew_point_k: ArrayLike = np.nan,
     dt_s: float,
+    dry_supply_k: Floats | None = None,
+    out: Bools | None = None,
 ) -> Verdict:
-    """Turns whatever was asked into a safe command. `previous` must be finite."""
+    """Turns whatever was asked into a safe command. `previous` must be finite.
+
+    While the dew point is unknown, supply may go back down to `dry_supply_k`, and no lower.
+    The CDUs that are `out` of service neither trip nor count as seen.
+    """
+    bounds = limits.of(site)
     blind = ~np.isfinite(branch_temperature_k)
-    cooled = branch_temperature_k <= limits.branch_trip_k - limits.trip_hysteresis_k
+    cooled = branch_temperature_k <= bounds.branch_trip_k - limits.trip_hysteresis_k
     tripped = np.where(
-        blind, tripped, (branch_temperature_k >= limits.branch_trip_k) | (tripped & ~cooled)
+        blind, tripped, (branch_temperature_k >= bounds.branch_trip_k) | (tripped & ~cooled)
     )
+    unseen = site.any_by_cdu(blind)
+    if out is not None:
+        serving = ~site.per_branch(out)
+        blind, tripped, unseen = blind & serving, tripped & serving, unseen | out
     cdu_blind, cdu_tripped = site.any_by_cdu(blind), site.any_by_cdu(tripped)
 
     supply = _Setpoint("supply", asked.supply_k, previous.supply_k)
-    _bound(supply, limits.supply_k, 0, limits.supply_slew_k_per_s * dt_s, cdu_blind, cdu_tripped)
+    _bound(supply, bounds.supply_k, 0, limits.supply_slew_k_per_s * dt_s, cdu_blind, cdu_tripped)
     if "dew_point" in site.sensors:
         floor_k = np.asarray(dew_point_k, dtype=float)[..., None] + limits.dew_point_margin_k
-        floor_k = np.where(np.isfinite(floor_k), floor_k, previous.supply_k)
-        supply.apply("dew_point", np.maximum(supply.value, np.minimum(floor_k, limits.supply_k[1])))
+        dry_k = np.fmin(previous.supply_k, np.nan if dry_supply_k is None else dry_supply_k)
+        floor_k = np.where(np.isfinite(floor_k), floor_k, dry_k)
+        supply.apply(
+            Because.DEW_POINT, np.maximum(supply.value, np.minimum(floor_k, bounds.supply_k[1]))
+        )
 
     dp = _Setpoint("dp", asked.dp_kpa, previous.dp_kpa)
-    _bound(dp, limits.dp_kpa, 1, limits.dp_slew_kpa_per_s * dt_s, cdu_blind, cdu_tripped)
+    _bound(dp, bounds.dp_kpa, 1, limits.dp_slew_kpa_per_s * dt_s, cdu_blind, cdu_tripped)
 
     # The tower serves the whole hall, so one blind CDU does not take it from the controller.
     tower = _Setpoint("tower", asked.tower_k, previous.tower_k)
-    all_blind, any_tripped = np.asarray(cdu_blind.all(-1)), np.asarray(cdu_tripped.any(-1))
+    all_blind, any_tripped = np.asarray(unseen.all(-1)), np.asarray(cdu_tripped.any(-1))
     _bound(tower, limits.tower_k, 0, limits.tower_slew_k_per_s * dt_s, all_blind, any_tripped)
 
     valves = _Setpoint("valve", asked.valves, previous.valves)
@@ -114,7 +119,7 @@ def guard(
 
 def _bound(
     setpoint: _Setpoint,
-    bounds: tuple[float, float],
+    bounds: tuple[float, float] | tuple[Floats, Floats],
     coolest: int,
     step: float,
     blind: Bools,
@@ -122,13 +127,13 @@ def _bound(
 ) -> None:
     """Applies the rules from weakest to strongest. `bounds[coolest]` is full cooling."""
     previous = clip(setpoint.previous, *bounds)
-    setpoint.apply("range", clip(setpoint.value, *bounds))
+    setpoint.apply(Because.RANGE, clip(setpoint.value, *bounds))
     if blind.any():
-        setpoint.apply("blind", np.where(blind & ~tripped, bounds[coolest], setpoint.value))
+        setpoint.apply(Because.BLIND, np.where(blind & ~tripped, bounds[coolest], setpoint.value))
     slewed = clip(setpoint.value, previous - step, previous + step)
-    setpoint.apply("slew", np.where(tripped, setpoint.value, slewed))
+    setpoint.apply(Because.SLEW, np.where(tripped, setpoint.value, slewed))
     if tripped.any():
-        setpoint.apply("trip", np.where(tripped, bounds[coolest], setpoint.value))
+        setpoint.apply(Because.TRIP, np.where(tripped, bounds[coolest], setpoint.value))
 
 
 def _bound_valves(
@@ -143,14 +148,14 @@ def _bound_valves(
 ) -> None:
     floor = limits.valve_floor * site.equal_shares
     previous = site.lift(site.shares(clip(valves.previous, 0.0, 1e9)), floor)
-    valves.apply("range", site.shares(clip(valves.value, 0.0, 1e9)))
-    valves.apply("valve_floor", site.lift(valves.value, floor))
+    valves.apply(Because.RANGE, site.shares(clip(valves.value, 0.0, 1e9)))
+    valves.apply(Because.VALVE_FLOOR, site.lift(valves.value, floor))
     never_closing = np.where(blind, previous, floor)
     if blind.any():
         evened = site.lift(site.equal_shares, never_closing)
-        valves.apply("blind", np.where(site.siblings(blind), evened, valves.value))
+        valves.apply(Because.BLIND, np.where(site.siblings(blind), evened, valves.value))
 
-    valves.apply("slew", toward(site, previous, valves.value, limits.valve_slew_per_s * dt_s))
+    valves.apply(Because.SLEW, toward(site, previous, valves.value, limits.valve_slew_per_s * dt_s))
 
     if tripped.any():
         # Flow follows load, doubled where tripped: starving the others would only trip them next.
@@ -158,7 +163,7 @@ def _bound_valves(
         wanted = site.shares(np.where(tripped, 2 * np.maximum(load, site.equal_shares), load))
         hottest = temperature_k >= site.per_branch(site.max_by_cdu(temperature_k))
         rescue = site.lift(wanted, np.where(hottest & tripped, previous, never_closing))
-        valves.apply("trip", np.where(site.siblings(tripped), rescue, valves.value))
+        valves.apply(Because.TRIP, np.where(site.siblings(tripped), rescue, valves.value))
 
 
 def toward(site: Site, shares: Floats, wanted: Floats, step: float) -> Floats:

@@ -6,41 +6,37 @@ from typing import Any
 
 import numpy as np
 
-from coldloop.signals import Alarm, Reading, Setpoints
-from coldloop.site import SENSORS, Floats, Site
+from coldloop.alarms import Alarm, AlarmCode
+from coldloop.points import SENSORS, Scope
+from coldloop.signals import Reading, Setpoints, unknown
+from coldloop.site import Bools, Floats, Site
 from coldloop.text import some
 
 TREND_S = 60.0
 
-# Lowest, highest, and the decimals kept. Rounding here, before anything is decided, lets the
-# journal store small integers and still replay exactly.
-_WATER = (273.15, 423.15, 3)
-_AIR = (203.15, 323.15, 3)
-_POWER = (0.0, 1e10, 1)
-PLAUSIBLE = {
-    "branch_temperature_k": _WATER,
-    "branch_power_w": _POWER,
-    "supply_temperature_k": _WATER,
-    "wet_bulb_k": _AIR,
-    "tower_temperature_k": (253.15, 373.15, 3),
-    "fan_power_w": _POWER,
-    "pump_power_w": _POWER,
-    "dew_point_k": _AIR,
-    "leak": (0.0, 1.0, 3),
-    "enable": (0.0, 1.0, 3),
-}
+_CHECKS = [
+    (
+        point.field,
+        point.scope is Scope.SITE,
+        *point.quantity.plausible,
+        10.0**point.quantity.decimals,
+    )
+    for point in SENSORS.values()
+]
 
 
 def sense(reading: Reading) -> Reading:
     """The same reading, rounded, with each implausible value unknown."""
     values: dict[str, Any] = {}
-    for name, (low, high, decimals) in PLAUSIBLE.items():
-        value, scale = getattr(reading, name), 10.0**decimals
-        if isinstance(value, np.ndarray) and value.ndim:
+    for field, is_one, low, high, scale in _CHECKS:
+        value = getattr(reading, field)
+        if is_one:
+            values[field] = (
+                round(float(value) * scale) / scale if low <= value <= high else math.nan
+            )
+        elif value is not unknown(len(value)):
             plausible = np.where((value >= low) & (value <= high), value, np.nan)
-            values[name] = np.rint(plausible * scale) / scale
-        else:
-            values[name] = round(float(value) * scale) / scale if low <= value <= high else math.nan
+            values[field] = np.rint(plausible * scale) / scale
     return replace(reading, **values)
 
 
@@ -53,23 +49,28 @@ def smooth(smoothed_k: Floats, temperature_k: Floats, dt_s: float) -> tuple[Floa
 
 def overlay(ours: Setpoints, in_force: Setpoints | None) -> Setpoints:
     """Our setpoints, except where the plant says that it holds others."""
-    if in_force is None:
-        return ours
-    pairs = zip(in_force.arrays(), ours.arrays(), strict=True)
-    return Setpoints(*(np.where(np.isfinite(theirs), theirs, mine) for theirs, mine in pairs))
+    return ours if in_force is None else in_force.over(ours)
 
 
-def sensor_alarm(site: Site, reading: Reading) -> tuple[Alarm, ...]:
-    """Names the sensors that the site has but that say nothing usable."""
-    missing = []
-    for sensor, name in SENSORS.items():
-        if sensor not in site.sensors:
+def sensor_alarm(site: Site, reading: Reading, out: Bools | None = None) -> tuple[Alarm, ...]:
+    """Names the sensors that the site has but that say nothing usable, on CDUs in service."""
+    missing, cdus = [], set[int]()
+    for name in filter(site.sensors.__contains__, SENSORS):
+        value = getattr(reading, (point := SENSORS[name]).field)
+        if not (
+            math.isnan(value) if isinstance(value, float) else np.count_nonzero(np.isnan(value))
+        ):
             continue
-        value, label = getattr(reading, name), sensor.replace("_", " ")
-        if isinstance(value, float):
-            missing += [label] * math.isnan(value)
-        elif math.isnan(value.sum()):
-            unknown = np.isnan(value)
-            cdus = site.any_by_cdu(unknown) if sensor.startswith("branch") else unknown
-            missing.append(f"{label} on {site.name_cdus(np.flatnonzero(cdus))}")
-    return (Alarm("sensor", f"No usable reading of {some(missing, 10)}."),) if missing else ()
+        label = name.replace("_", " ")
+        if point.scope is Scope.SITE:
+            missing.append(label)
+        else:
+            lacking = np.zeros(site.n_cdus, bool)
+            lacking[site.cdu_of(point.scope)[np.flatnonzero(np.isnan(value))]] = True
+            where = np.flatnonzero(lacking if out is None else lacking & ~out)
+            cdus.update(where.tolist())
+            missing += [f"{label} on {site.name_cdus(where)}"] if where.size else []
+    if not missing:
+        return ()
+    text = f"No usable reading of {some(missing, 10)}."
+    return (Alarm(AlarmCode.SENSOR, text, tuple(sorted(cdus))),)

@@ -1,58 +1,97 @@
 """One tick, as two pure functions on either side of asking the controller."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import pairwise
 
 import numpy as np
 
-from coldloop.control.baseline import baseline
+from coldloop.alarms import Alarm
+from coldloop.codes import Custody
+from coldloop.control import custody, headroom, watch, wear
+from coldloop.control.baseline import baseline, errors_k
+from coldloop.control.baseline_reasons import baseline_reasons
 from coldloop.control.guard import Verdict, guard
-from coldloop.control.proposals import complete, is_silent
-from coldloop.control.record import BASELINE, Offer, Rules, Shadow, State, TickRecord
+from coldloop.control.proposals import complete, is_silent, leaves_some
+from coldloop.control.record import (
+    BASELINE,
+    Intervention,
+    Offer,
+    Rules,
+    Shadow,
+    State,
+    TickRecord,
+)
 from coldloop.control.sensing import overlay, sense, sensor_alarm, smooth
-from coldloop.signals import Alarm, Observation, Proposal, Reading, Setpoints
-from coldloop.site import SENSORS, Floats
+from coldloop.orders import Orders
+from coldloop.points import ACTUATORS, SENSORS
+from coldloop.reasons import Because, Reason
+from coldloop.signals import Observation, Proposal, Reading, Setpoints
+from coldloop.site import Bools, Floats, Site
 
-_HAND_BACK = {
-    "leak": "A leak is reported, or cannot be ruled out.",
-    "disabled": "The plant's enable signal is withdrawn, or cannot be read.",
-}
+_NO_ORDERS = Orders()
+#: A CDU that is the BMS's for one of these causes still needs the facility water.
+_STILL_SERVED = (Custody.OBSERVE, Custody.LEAK, Custody.DISABLED, Custody.INTERLOCK_UNKNOWN)
 
 
 @dataclass(frozen=True, slots=True)
 class Sensed:
     rules: Rules
+    orders: Orders
     before: State | None
     reading: Reading
     observation: Observation
-    baseline_reason: str
+    headroom: headroom.Headroom
+    #: How far over the baseline's aim each CDU is heading.
+    error_k: Floats
+    #: Why each CDU is the BMS's. Empty where none is.
+    left: tuple[Custody, ...]
+    #: What people hold, and NaN for the rest.
+    overridden: Setpoints | None
+
+    @property
+    def out(self) -> Bools | None:
+        return custody.having(self.left, Custody.OUT)
 
 
 def observe(
-    reading: Reading, state: State | None, rules: Rules, tick: int, time_s: float
+    reading: Reading,
+    state: State | None,
+    rules: Rules,
+    tick: int,
+    time_s: float,
+    orders: Orders = _NO_ORDERS,
 ) -> Sensed:
     """Sensing and the baseline. `state` is None in a run's first tick."""
-    reading = sense(reading)
-    previous = overlay(
-        _resting(reading, rules) if state is None else state.command, reading.in_force
-    )
-    _, trend_k_per_s = _smoothed(reading, state, time_s)
-    standby, reason = baseline(rules, reading, trend_k_per_s, previous)
-    site = rules.site
+    site, reading = rules.site, sense(reading)
+    ours = state.command if state else Setpoints.starting(site, rules.limits, reading.wet_bulb_k)
+    previous = overlay(ours, reading.in_force)
+    left = custody.left(site, reading, orders.modes)
+    held = overridden = custody.overridden(site, reading, orders)
+    if (theirs := custody.having(left)) is not None:
+        others = overridden or Setpoints.unknown(site)
+        held = replace(previous.where(site, theirs, others), tower_k=others.tower_k)
+    seen = _in_service(site, reading, left)
+    _, trend_k_per_s = _smoothed(seen, state, time_s)
+    room = headroom.headroom(rules, seen, previous, state)
+    error_k = errors_k(rules, seen, trend_k_per_s)
     observation = Observation(
-        **{name: getattr(reading, name) for name in SENSORS.values()},
+        **{point.field: getattr(seen, point.field) for point in SENSORS.values()},
         tick=tick,
         time_s=time_s,
         branch_trend_k_per_s=trend_k_per_s,
         command=previous,
-        baseline=standby,
+        baseline=baseline(rules, seen, trend_k_per_s, error_k, previous, room.reserve),
         tripped=np.zeros(site.n_cdus, bool) if state is None else site.any_by_cdu(state.tripped),
         limited=() if state is None else state.limited,
         limits=rules.limits,
         objective=rules.objective,
+        modes=orders.modes,
+        held=held,
+        notices=orders.notices,
     )
-    return Sensed(rules, state, reading, observation, reason)
+    return Sensed(rules, orders, state, reading, observation, room, error_k, left, overridden)
 
 
 def step(
@@ -60,60 +99,93 @@ def step(
     offer: Offer,
     *,
     time: float,
-    paused: bool = False,
+    orders: Orders | None = None,
     missed: int = 0,
     shadows: Sequence[Offer] = (),
     alarms: Sequence[Alarm] = (),
 ) -> TickRecord:
     """Chooses whose proposal counts, and passes it through the guard."""
-    rules, reading, observation = sensed.rules, sensed.reading, sensed.observation
-    silent = is_silent(offer.proposal, rules.site)
-    verdict = _guarded(sensed, None if paused else offer.proposal)
-    fallback = silent and not paused and offer.controller != BASELINE
-    hand_back = _hand_back(rules, reading, paused)
+    rules, reading, seen = sensed.rules, sensed.reading, sensed.observation
+    orders, site = orders or sensed.orders, rules.site
+    silent = is_silent(offer.proposal, site)
+    verdict = _guarded(sensed, None if orders.paused else offer.proposal)
+    fallback = silent and not orders.paused and offer.controller != BASELINE
+    reasons: tuple[Reason, ...] = ()
+    if orders.paused or leaves_some(offer.proposal, site):
+        reasons = baseline_reasons(rules, seen, sensed.error_k, sensed.headroom.reserve)
+    blind_s = _blind_s(seen.branch_temperature_k, sensed.before, seen.time_s)
+    hand_back = custody.hand_back(rules, reading, orders, blind_s)
     if hand_back and reading.has_bms:
         reading = replace(reading, in_control=False)
+    own = [
+        *watch.heat_alarms(rules, seen, verdict),
+        *watch.custody_alarms(site, reading, hand_back, sensed.left),
+        *watch.controller_alarms(offer, fallback),
+        *sensor_alarm(site, reading, sensed.out),
+    ]
+    if sensed.before and sensed.before.costly_s >= watch.COSTLY_S:
+        own += watch.costly_alarms(site, watch.costly(rules, seen, float(seen.command.tower_k)))
     return TickRecord(
         rules=rules,
-        tick=observation.tick,
+        tick=seen.tick,
         time=time,
-        time_s=observation.time_s,
+        time_s=seen.time_s,
         missed=missed,
         before=sensed.before,
         reading=reading,
         offer=offer,
-        paused=paused,
+        paused=orders.paused,
         hand_back=hand_back,
-        controller=BASELINE if paused or silent else offer.controller,
+        controller=BASELINE if orders.paused or silent else offer.controller,
         fallback=fallback,
-        baseline_reason=sensed.baseline_reason,
-        previous=observation.command,
+        previous=seen.command,
         command=verdict.command,
         interventions=verdict.interventions,
         tripped=verdict.tripped,
-        alarms=(*_alarms(sensed, verdict, offer, fallback, hand_back), *reading.alarms, *alarms),
+        alarms=(*own, *reading.alarms, *alarms),
         shadows=tuple(_shadow(sensed, each) for each in shadows),
+        orders=orders,
+        baseline_reasons=reasons,
+        left=sensed.left,
     )
 
 
 def state_after(record: TickRecord) -> State:
     """The state follows from the record, so a journal need hold it only once in a while."""
+    rules, before, sent = record.rules, record.before, record.sent
+    seen = _in_service(rules.site, record.reading, record.left)
+    costly = watch.costly(rules, seen, float(record.previous.tower_k)) is not None
+    command: Setpoints = record.command
+    started = before.started.over(record.previous) if before and before.started else record.previous
+    if not sent.all():
+        # What was not sent is not in force, so nothing winds up while the BMS has the plant.
+        command = command.where(rules.site, sent, record.previous)
+        started = started.where(rules.site, sent, Setpoints.unknown(rules.site))
+    recent, learned = headroom.learn(rules, seen, record.previous, before, record.time_s)
     return State(
         time_s=record.time_s,
-        command=record.command,
+        command=command,
         tripped=record.tripped,
         limited=tuple(dict.fromkeys(each.rule for each in record.interventions)),
-        smoothed_k=_smoothed(record.reading, record.before, record.time_s)[0],
-        dew_point_k=_dew_point_k(record.reading, record.before),
+        smoothed_k=_smoothed(seen, before, record.time_s)[0],
+        dew_point_k=_dew_point_k(record.reading, before),
+        started=started,
+        recent=recent,
+        learned=learned,
+        travel_k=wear.travelled(record, command),
+        blind_s=_blind_s(seen.branch_temperature_k, before, record.time_s),
+        costly_s=before.costly_s + record.time_s - before.time_s if before and costly else 0.0,
     )
 
 
 def _guarded(sensed: Sensed, proposal: Proposal | None) -> Verdict:
     site, before, reading = sensed.rules.site, sensed.before, sensed.reading
-    return guard(
+    asked = complete(proposal, sensed.observation.baseline, site)
+    stages = [(Because.FINITE, asked), *_tempered(sensed, proposal, asked)]
+    verdict = guard(
         site,
         sensed.rules.limits,
-        complete(proposal, sensed.observation.baseline, site),
+        stages[-1][1],
         previous=sensed.observation.command,
         tripped=np.zeros(site.n_branches, bool) if before is None else before.tripped,
         branch_temperature_k=reading.branch_temperature_k,
@@ -121,7 +193,51 @@ def _guarded(sensed: Sensed, proposal: Proposal | None) -> Verdict:
         dew_point_k=_dew_point_k(reading, before),
         # One period even after missed ticks, so that a stall is not made up in a leap.
         dt_s=sensed.rules.period_s,
+        dry_supply_k=before.started.supply_k if before and before.started else None,
+        out=sensed.out,
     )
+    earlier = [
+        each
+        for (_, old), (rule, new) in pairwise(stages)
+        if new is not old
+        for each in _noted(site, rule, old, new, verdict.command)
+    ]
+    return Verdict(verdict.command, verdict.tripped, (*earlier, *verdict.interventions))
+
+
+def _tempered(
+    sensed: Sensed, proposal: Proposal | None, asked: Setpoints
+) -> Iterator[tuple[Because, Setpoints]]:
+    """What was asked, after each thing that comes between a controller and the guard."""
+    rules, seen, room = sensed.rules, sensed.observation, sensed.headroom
+    # Constant setpoints are a person's choice, and the yardstick for every other controller.
+    if not (proposal and any(each.kind is Because.CONSTANT for each in proposal.reasons)):
+        if proposal and not proposal.keeps_reserve:
+            asked = headroom.within(asked, room.reserve)
+        if room.rescue is not None:
+            asked = headroom.within(asked, room.rescue)
+        yield Because.HEADROOM, asked
+        if (observed := custody.having(sensed.left, *_STILL_SERVED)) is not None:
+            warmest_k = headroom.for_observed(rules, seen, seen.command, room.rise_k, observed)
+            asked = replace(asked, tower_k=np.asarray(np.fmin(asked.tower_k, warmest_k)))
+            yield Because.OBSERVED, asked
+        yield Because.WEAR, (asked := wear.spared(rules, asked, seen.command, sensed.before))
+    if sensed.overridden is not None:
+        yield Because.OVERRIDE, sensed.overridden.over(asked)
+
+
+def _noted(
+    site: Site, rule: Because, asked: Setpoints, changed: Setpoints, command: Setpoints
+) -> list[Intervention]:
+    noted = []
+    for name, old, new, sent in zip(
+        ACTUATORS, asked.arrays(), changed.arrays(), command.arrays(), strict=True
+    ):
+        if name not in site.actuators or new is old:
+            continue
+        if np.count_nonzero(at := np.abs(new - old) > 1e-4):
+            noted.append(Intervention(rule, name, np.flatnonzero(at), old[at], sent[at]))
+    return noted
 
 
 def _shadow(sensed: Sensed, offer: Offer) -> Shadow:
@@ -129,8 +245,17 @@ def _shadow(sensed: Sensed, offer: Offer) -> Shadow:
     return Shadow(offer, _guarded(sensed, offer.proposal).command if acts else None)
 
 
-def _resting(reading: Reading, rules: Rules) -> Setpoints:
-    return Setpoints.resting(rules.site, reading.wet_bulb_k).within(rules.limits)
+def _in_service(site: Site, reading: Reading, left: tuple[Custody, ...]) -> Reading:
+    """A CDU that is out counts for nothing: it has no load, and no temperature to act on."""
+    if (out := custody.having(left, Custody.OUT)) is None:
+        return reading
+    idle = site.per_branch(out)
+    return replace(
+        reading,
+        branch_temperature_k=np.where(idle, np.nan, reading.branch_temperature_k),
+        chip_temperature_k=np.where(idle, np.nan, reading.chip_temperature_k),
+        branch_power_w=np.where(idle, 0.0, reading.branch_power_w),
+    )
 
 
 def _smoothed(reading: Reading, state: State | None, time_s: float) -> tuple[Floats, Floats]:
@@ -146,31 +271,7 @@ def _dew_point_k(reading: Reading, state: State | None) -> float:
     return reading.dew_point_k
 
 
-def _hand_back(rules: Rules, reading: Reading, paused: bool) -> str:
-    # Written so that an unknown value hands the plant back too.
-    if "leak" in rules.site.sensors and reading.leak != 0:
-        return "leak"
-    if "enable" in rules.site.sensors and reading.enable != 1:
-        return "disabled"
-    return "paused" if paused else ""
-
-
-def _alarms(
-    sensed: Sensed, verdict: Verdict, offer: Offer, fallback: bool, hand_back: str
-) -> list[Alarm]:
-    site, limits = sensed.rules.site, sensed.rules.limits
-    alarms = []
-    if verdict.tripped.any():
-        cdus = site.name_cdus(np.flatnonzero(site.any_by_cdu(verdict.tripped)))
-        alarms.append(Alarm("trip", f"A branch reached the trip temperature on {cdus}."))
-    if hand_back in _HAND_BACK:
-        alarms.append(Alarm("hand_back", _HAND_BACK[hand_back]))
-    if sensed.reading.dew_point_k + limits.dew_point_margin_k > limits.supply_k[1]:
-        alarms.append(Alarm("dew_point", "limits.supply_k is too low to clear the dew point."))
-    if offer.standing == "locked_out":
-        text = f"{offer.controller} is locked out. Mend it, then swap to it, or resume."
-        alarms.append(Alarm("locked_out", text))
-    elif fallback and offer.fault is not None:
-        text = f"The baseline stands in for {offer.controller}, which {offer.fault.text}."
-        alarms.append(Alarm("fallback", text))
-    return [*alarms, *sensor_alarm(site, sensed.reading)]
+def _blind_s(temperature_k: Floats, state: State | None, time_s: float) -> float:
+    if state is None or np.count_nonzero(np.isnan(temperature_k)) < temperature_k.size:
+        return 0.0
+    return state.blind_s + time_s - state.time_s

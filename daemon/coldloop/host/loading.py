@@ -10,8 +10,10 @@ from typing import Any
 import coldloop
 from coldloop.control.record import BASELINE
 from coldloop.errors import InputError
+from coldloop.host.learned import saves
+from coldloop.host.messages import Hello
 from coldloop.host.sources import Source, sources, survey
-from coldloop.host.spec import TIMING_KEYS, Hello, Spec
+from coldloop.host.spec import TIMING_KEYS, Spec
 from coldloop.text import did_you_mean, plain, some
 
 DEFAULT_AGE_PERIODS = 5
@@ -42,6 +44,7 @@ def make(spec: Spec) -> tuple[coldloop.Controller, Hello]:
         version=plain(str(getattr(controller, "version", source.version)), 80),
         digest=_digest(files, spec.options | tables),
         tables=list(tables),
+        saves=saves(controller),
     )
 
 
@@ -110,6 +113,7 @@ def catalogue(spec: Spec) -> list[dict[str, Any]]:
                 "about": (factory.__doc__ or "").strip().partition("\n")[0],
                 "needs": sorted(map(str, getattr(factory, "needs", ()))),
                 "lacks": lacks(factory, spec.site),
+                "tables": sorted(map(str, getattr(factory, "tables", ()))),
                 "error": "",
             }
             for name, factory in source.load().items()
@@ -118,5 +122,9 @@ def catalogue(spec: Spec) -> list[dict[str, Any]]:
     found: list[dict[str, Any]] = []
     for source, listed, problem in survey(sources(spec.folder), rows):
         failed = {"name": source.name, "source": source.label, "version": "", "about": ""}
-        found += listed or [failed | {"needs": [], "lacks": [], "error": problem or "it is empty"}]
+        found += (
+            [failed | {"needs": [], "lacks": [], "tables": [], "error": problem}]
+            if problem
+            else listed
+        )
     return sorted(found, key=lambda row: (row["name"], row["source"]))

@@ -21,6 +21,8 @@ from coldloop.child import die_with
 from coldloop.text import plain
 
 IMPORT_TIMEOUT_S = 20.0
+#: The parts of a controller's package that have no say in its decisions.
+_OFF_LINE = ("training", "cli", "cli.py")
 
 
 class _Hooks:
@@ -47,8 +49,11 @@ class Source:
     def load(self) -> dict[str, coldloop.Factory]:
         manager = pluggy.PluginManager("coldloop")
         manager.add_hookspecs(_Hooks)
-        manager.register(_run(self.place) if isinstance(self.place, Path) else self.place.load())
+        module = _run(self.place) if isinstance(self.place, Path) else self.place.load()
+        manager.register(module)
         results = manager.hook.coldloop_controllers()
+        if not results and hasattr(module, "coldloop_plants"):
+            return {}
         if not results or not isinstance(results[0], Mapping):
             raise LookupError(
                 "it needs a coldloop_controllers() that is marked @coldloop.hookimpl and returns "
@@ -57,13 +62,16 @@ class Source:
         return {str(name): factory for name, factory in results[0].items()}
 
     def code(self) -> list[Path]:
-        """Its source files, once it is loaded."""
+        """The source files that it decides with, once it is loaded."""
         if isinstance(self.place, Path):
             modules = [getattr(module, "__file__", None) for module in list(sys.modules.values())]
             beside = {Path(file) for file in modules if file and file.startswith(self._folder())}
             return sorted({self.place, *beside})
         file = Path(sys.modules[self.place.module].__file__ or "")
-        return sorted(file.parent.rglob("*.py")) if file.stem == "__init__" else [file]
+        if file.stem != "__init__":
+            return [file]
+        files = sorted(file.parent.rglob("*.py"))
+        return [each for each in files if each.relative_to(file.parent).parts[0] not in _OFF_LINE]
 
     def _folder(self) -> str:
         return str(Path(self.label).with_name("_"))

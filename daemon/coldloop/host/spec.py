@@ -1,4 +1,4 @@
-"""What the daemon tells a worker about its controller, and what the worker says back."""
+"""What the daemon tells a worker about its controller."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from coldloop.config.settings import Settings
 
 TIMING_KEYS = ("period_s", "deadline_s", "max_age_s")
+_TABLES = {"llm", "limits", "objective", "metrics", "model"}
 
 
 @dataclass(frozen=True)
@@ -24,25 +25,12 @@ class Spec:
     #: The tables of the config that a plugin may ask for.
     tables: dict[str, Any]
     loop_period_s: float
+    real_plant: bool
     memory_mb: int
     #: Variables of the environment that a worker does not inherit.
     secrets: tuple[str, ...]
     folder: Path
     base: Path
-
-
-@dataclass(frozen=True)
-class Hello:
-    """A controller that is loaded and ready."""
-
-    period_s: float
-    deadline_s: float
-    max_age_s: float
-    advisor: str | None
-    version: str
-    digest: str
-    #: The tables of the config that it asked for.
-    tables: list[str]
 
 
 def spec_for(name: str, settings: "Settings") -> Spec:
@@ -53,10 +41,11 @@ def spec_for(name: str, settings: "Settings") -> Spec:
         site=settings.layout,
         options=dict(table.model_extra or {}),
         overrides=table.model_dump(include={*TIMING_KEYS, "advisor"}, exclude_none=True),
-        tables=settings.model_dump(mode="json", include={"llm", "limits", "objective", "metrics"}),
+        tables=settings.model_dump(mode="json", include=_TABLES),
         loop_period_s=settings.loop.period_s,
+        real_plant=settings.plant.is_real,
         memory_mb=table.memory_mb,
-        secrets=(settings.web.token_env, getattr(settings.plant, "password_env", None) or ""),
+        secrets=(settings.web.token_env, *settings.plant.secrets, *settings.alarms.secrets),
         folder=settings.plugins.dir,
         base=settings.base,
     )

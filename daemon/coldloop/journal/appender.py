@@ -1,155 +1,146 @@
-"""Puts batches of ticks and events in the journal, and keeps it under its size cap. It blocks."""
+"""Puts batches of ticks and events in the journal. It blocks."""
 
-import json
+import contextlib
 import math
 import sqlite3
 from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
-import numpy as np
+from coldloop.control.record import TickRecord
+from coldloop.journal import store, tables
+from coldloop.journal.codec import Encoder
+from coldloop.journal.minutes import MINUTE_S, Minute, Tally, of_tick
+from coldloop.journal.pruning import Pruner
+from coldloop.journal.tables import Event
 
-from coldloop.control.record import Rules, TickRecord
-from coldloop.journal import store
-from coldloop.journal.codec import Encoder, pack_rules
-from coldloop.site import Floats
-
-_INSERT_SAMPLE = f"INSERT INTO samples VALUES (?, ?{', ?' * len(store.SUMMARY)})"
-_SUMS = ", ".join(f"{how}({name})" for name, how in store.SUMMARY.items())
+_COLUMNS = ", ".join(store.SUMMARY)
+_INSERT_SAMPLE = (
+    f"INSERT INTO samples (tick, time, {_COLUMNS}) VALUES (?, ?{', ?' * len(store.SUMMARY)})"
+)
+# With one max() in a query, SQLite takes the bare columns from that maximum's row.
 _SUM_UP = f"""
-UPDATE blocks SET (last_tick, last_time, {", ".join(store.SUMMARY)}) = (
-    SELECT max(tick), max(time), {_SUMS} FROM samples WHERE tick >= :first)
+UPDATE blocks SET last_tick = :last, last_time = :time, bytes = :bytes,
+    (peak_tick, peak_time, {_COLUMNS}) = (
+    SELECT tick, time, max(peak_k), {", ".join(f"avg({name})" for name in store.SUMMARY[1:])}
+    FROM samples WHERE tick >= :first)
 WHERE tick = :first
 """
-
-
-@dataclass(frozen=True, slots=True)
-class Event:
-    """Something that happened beside the ticks. `text` is for people; `facts` are for tools."""
-
-    id: int
-    tick: int
-    time: float
-    kind: str
-    text: str
-    facts: dict[str, Any]
+_SAMPLE_BYTES = 130
+#: A block's times are evenly spaced, to within this. A larger step of the clock starts another.
+_CLOCK_STEP_S = 0.5
 
 
 class Appender:
     def __init__(self, state_dir: Path, max_mb: float) -> None:
-        self._database = store.open_to_write(state_dir)
-        page_bytes = self._one("PRAGMA page_size")
-        wal_bytes = int(min(max_mb * 1e6 / 10, 4e6))
-        self._database.execute(f"PRAGMA journal_size_limit = {wal_bytes}")
-        self._database.execute(f"PRAGMA wal_autocheckpoint = {wal_bytes // page_bytes // 2}")
-        self._max_pages = int(max_mb * 1e6 - 3 * wal_bytes) // page_bytes
-        self._block_bytes = max_mb * 1e6 / 20
-        self.next_tick: int = self._one("SELECT coalesce(max(tick) + 1, 0) FROM ticks")
-        self._shift = 0
-        self._rules: Rules | None = None
-        self._rules_id = self._first_tick = self._bytes = 0
+        self._database = store.connect(state_dir)
+        self._path = state_dir / store.FILE_NAME
+        self._max_mb = max_mb
+        self._last: TickRecord | None = None
         self._encoder: Encoder | None = None
+        self._tally: Tally | None = None
+        self._rules_id = self._first_tick = self._run = self._bytes = 0
+        self._opened: tuple[Pruner, list[int]] | None = None
 
-    def append(self, records: Sequence[TickRecord], events: Sequence[Event]) -> None:
-        """All or nothing. After an error, open a new Appender."""
+    def open(self) -> int:
+        """Returns the number after the last tick's. It prunes nothing, so it is quick."""
+        store.prepare(self._database, self._path.parent)
+        (after,) = self._database.execute(store.NEXT_TICK).fetchone()
+        self._opened = Pruner(self._database, self._max_mb), self._inodes()
+        return int(after)
+
+    def is_deleted(self) -> bool:
+        """Whether what is written now would go to a file that nobody can open."""
+        return self._opened is not None and self._opened[1] != self._inodes()
+
+    def append(self, records: Sequence[TickRecord], events: Sequence[Event]) -> bool:
+        """All or nothing; after an error, open a new Appender. True if the file is still over its
+        cap, and wants another call."""
+        if self._opened is None:
+            self.open()
+        assert self._opened is not None
+        pruner = self._opened[0]
         with self._database as database:
             database.execute("BEGIN IMMEDIATE")
             for record in records:
-                self._add(record)
+                self._add(record, pruner)
             if records:
-                database.execute(_SUM_UP, {"first": self._first_tick})
+                self._sum_up()
             for event in events:
-                insert_event(database, event)
-            self._prune()
+                tables.insert_event(database, event)
+            more = pruner.step()
+        with contextlib.suppress(sqlite3.OperationalError):  # What was appended is safe.
+            more |= pruner.give_back()
+        return more
 
-    def close(self) -> None:
-        self._database.close()
+    def close(self, *, sound: bool = True) -> None:
+        with contextlib.suppress(sqlite3.Error):
+            if sound:
+                self._end_minute()
+        with contextlib.suppress(sqlite3.Error):
+            self._database.close()
 
-    def _add(self, record: TickRecord) -> None:
-        # A run that began while the journal could not be opened did not know where it had got to.
-        self._shift = max(self._shift, self.next_tick - record.tick)
-        tick = record.tick + self._shift
+    def _add(self, record: TickRecord, pruner: Pruner) -> None:
+        last, part = self._last, of_tick(record)
+        if self._tally is not None and not self._tally.follows(part, MINUTE_S):
+            self._end_minute()
         if (
             self._encoder is None
-            or record.rules is not self._rules
+            or last is None
+            or record.rules is not last.rules
             or record.before is None
-            or tick != self.next_tick
-            or tick - self._first_tick >= store.BLOCK_TICKS
-            or self._bytes > self._block_bytes
+            or record.tick != last.tick + 1
+            or abs(record.time - last.time - (record.time_s - last.time_s)) > _CLOCK_STEP_S
+            or record.tick - self._first_tick >= store.BLOCK_TICKS
+            or self._bytes > self._max_mb * 1e6 / 20
         ):
-            self._encoder = self._start_block(tick, record)
+            if last is not None:
+                self._sum_up()
+                pruner.step()
+            self._encoder = self._start_block(record)
         data = self._encoder.encode(record)
-        self._database.execute("INSERT INTO ticks VALUES (?, ?)", (tick, data))
-        self._database.execute(_INSERT_SAMPLE, (tick, record.time, *_sample(record)))
-        self.next_tick, self._bytes = tick + 1, self._bytes + len(data)
+        self._database.execute("INSERT INTO ticks VALUES (?, ?)", (record.tick, data))
+        self._add_summary(part)
+        self._last, self._bytes = record, self._bytes + len(data) + _SAMPLE_BYTES
 
-    def _start_block(self, tick: int, record: TickRecord) -> Encoder:
-        database = self._database
-        if self._encoder is not None:
-            database.execute(_SUM_UP, {"first": self._first_tick})
-            self._prune()
-        if record.rules is not self._rules:
-            row = database.execute(
-                "INSERT INTO rules (data) VALUES (?)", [pack_rules(record.rules)]
-            )
-            self._rules, self._rules_id = record.rules, row.lastrowid or 0
-        database.execute(
-            "INSERT INTO blocks (tick, time, rules) VALUES (?, ?, ?)",
-            (tick, record.time, self._rules_id),
+    def _add_summary(self, part: Minute) -> None:
+        figures = (part.figures.get(name, math.nan) for name in store.SUMMARY)
+        self._database.execute(_INSERT_SAMPLE, (part.tick, part.time, *figures))
+        if self._tally is None:
+            self._tally = Tally(part)
+        else:
+            self._tally.add(part)
+
+    def _end_minute(self) -> None:
+        if self._tally is not None:
+            tables.insert_minute(self._database, self._tally.result(), self._rules_id)
+            self._tally = None
+
+    def _start_block(self, record: TickRecord) -> Encoder:
+        last = self._last
+        if last is None or record.rules is not last.rules:
+            self._rules_id = tables.insert_rules(self._database, record.rules)
+        if last is None or record.time_s <= last.time_s:
+            self._run = self._run_of(record)
+        self._database.execute(
+            "INSERT INTO blocks (tick, time, time_s, rules, run) VALUES (?, ?, ?, ?, ?)",
+            (record.tick, record.time, record.time_s, self._rules_id, self._run),
         )
-        self._first_tick, self._bytes = tick, 0
+        self._first_tick, self._bytes = record.tick, 0
         return Encoder(record.rules)
 
-    def _prune(self) -> None:
-        """Drops the oldest blocks, with their events. Freed pages are used again."""
-        database = self._database
-        while self._one("PRAGMA page_count") - self._one("PRAGMA freelist_count") > self._max_pages:
-            kept = database.execute("SELECT tick, rules FROM blocks LIMIT 1 OFFSET 1").fetchone()
-            if kept is None:
-                oldest = "DELETE FROM events WHERE id = (SELECT min(id) FROM events)"
-                if not database.execute(oldest).rowcount:
-                    break
-                continue
-            for table in ("blocks", "ticks", "samples", "events"):
-                database.execute(f"DELETE FROM {table} WHERE tick < ?", kept[:1])
-            database.execute("DELETE FROM rules WHERE id < ?", kept[1:])
-        # The file is larger than this only after the cap has been lowered.
-        for _ in range(min(self._one("PRAGMA page_count") - int(self._max_pages * 1.1), 10_000)):
-            database.execute("PRAGMA incremental_vacuum(1)").fetchall()
+    def _run_of(self, record: TickRecord) -> int:
+        """A run is known by its first tick in the journal. It goes on after a failed write."""
+        query = "SELECT run, time_s FROM blocks ORDER BY tick DESC LIMIT 1"
+        run, time_s = self._database.execute(query).fetchone() or (None, 0.0)
+        if run is not None and record.before is not None and record.time_s > time_s:
+            return int(run)
+        return record.tick
 
-    def _one(self, query: str) -> Any:
-        return self._database.execute(query).fetchone()[0]
+    def _sum_up(self) -> None:
+        assert self._last is not None
+        block = {"first": self._first_tick, "last": self._last.tick, "time": self._last.time}
+        self._database.execute(_SUM_UP, block | {"bytes": self._bytes})
 
-
-def insert_event(database: sqlite3.Connection, event: Event) -> None:
-    facts = json.dumps(
-        event.facts, default=lambda v: v.tolist() if hasattr(v, "tolist") else str(v)
-    )
-    database.execute(
-        "INSERT INTO events (tick, time, kind, text, facts) VALUES (?, ?, ?, ?, ?)",
-        (event.tick, event.time, event.kind, event.text, facts),
-    )
-
-
-def _sample(record: TickRecord) -> tuple[float | None, ...]:
-    """The columns of store.SUMMARY. SQLite stores NaN as NULL."""
-    reading, command, offered = record.reading, record.command, record.rules.site.actuators
-    return (
-        float(np.fmax.reduce(reading.branch_temperature_k)),
-        _mean(reading.branch_temperature_k),
-        _mean(command.supply_k) if "supply" in offered else None,
-        _mean(command.dp_kpa) if "dp" in offered else None,
-        float(command.tower_k) if "tower" in offered else None,
-        reading.wet_bulb_k,
-        float(reading.branch_power_w.sum()),
-        reading.fan_power_w,
-        reading.pump_power_w,
-        record.fallback,
-        len(record.interventions),
-    )
-
-
-def _mean(values: Floats) -> float:
-    known = values[np.isfinite(values)]
-    return float(known.sum()) / known.size if known.size else math.nan
+    def _inodes(self) -> list[int]:
+        paths = self._path, Path(f"{self._path}-wal")
+        return [path.stat().st_ino if path.exists() else 0 for path in paths]

@@ -1,33 +1,42 @@
-"""A tick as `export` writes it: a JSON object, or a flat row for a spreadsheet."""
+"""A tick as `export` writes it in JSON."""
 
 import math
 from collections.abc import Mapping
-from dataclasses import asdict
-from datetime import UTC, datetime
+from dataclasses import fields, is_dataclass
+from datetime import UTC, datetime, tzinfo
 from typing import Any
 
 import numpy as np
 
 from coldloop.control.record import Offer, TickRecord
-from coldloop.journal.explain import explain
+from coldloop.explain import Unit, explain
+from coldloop.explain.stages import guard_reasons, reasons_of
+from coldloop.points import ACTUATORS, SENSORS, Point
 from coldloop.signals import Setpoints
-from coldloop.site import ACTUATORS, SENSORS, Site
-from coldloop.text import cell
+from coldloop.site import Site
 
-_PER_BRANCH = ("branch_temperature_k", "branch_power_w", "valves")
+#: Scripts count on these, mapped or not. The others are written where the site has them.
+ALWAYS = tuple(SENSORS.values())[: list(SENSORS).index("enable") + 1]
 
 
 def timestamp(time: float) -> str:
     return datetime.fromtimestamp(time, UTC).isoformat(timespec="milliseconds")
 
 
-def local_time(time: float) -> str:
-    return f"{datetime.fromtimestamp(time, UTC).astimezone():%F %X %Z}"
+def local_time(time: float, zone: tzinfo | None = None) -> str:
+    return f"{datetime.fromtimestamp(time, UTC).astimezone(zone):%F %X %Z}"
 
 
-def as_dict(record: TickRecord) -> dict[str, Any]:
-    """Fit for strict JSON: an unknown value, or an actuator that the site lacks, is None."""
+def other_sensors(site: Site) -> list[Point]:
+    return [p for p in list(SENSORS.values())[len(ALWAYS) :] if p.name in site.sensors]
+
+
+def as_dict(record: TickRecord, unit: Unit = "C", cdu: int | None = None) -> dict[str, Any]:
+    """Fit for strict JSON: an unknown value, or an actuator that the site lacks, is None.
+    `unit` and `cdu` are the explanation's."""
     site, reading = record.rules.site, record.reading
+    sensors = (*ALWAYS, *other_sensors(site))
+    reasons = (*guard_reasons(record), *reasons_of(record))
     return {
         "tick": record.tick,
         "time": timestamp(record.time),
@@ -35,81 +44,52 @@ def as_dict(record: TickRecord) -> dict[str, Any]:
         "controller": record.controller,
         "fallback": record.fallback,
         "paused": record.paused,
-        "in_control": reading.in_control,
+        "in_control": bool(record.sent.any()),
         "hand_back": record.hand_back or None,
+        "custody": record.custody() or None,
         "missed": record.missed,
-        "reading": {name: jsonable(getattr(reading, name)) for name in SENSORS.values()},
+        "modes": list(record.modes),
+        "sent": record.sent.tolist(),
+        "overrides": jsonable(record.orders.overrides),
+        "notices": jsonable(record.orders.notices),
+        "block": record.orders.block,
+        "reading": {point.field: jsonable(getattr(reading, point.field)) for point in sensors},
+        "in_force": _setpoints(site, record.in_force),
         "offer": _offer(record.offer),
         "command": _setpoints(site, record.command),
-        "interventions": [
-            {
-                "rule": each.rule,
-                "actuator": each.actuator,
-                "where": each.where.tolist(),
-                "asked": jsonable(each.asked),
-                "applied": jsonable(each.applied),
-            }
-            for each in record.interventions
-        ],
-        "alarms": [asdict(alarm) for alarm in record.alarms],
+        "interventions": jsonable(record.interventions),
+        "reasons": jsonable(reasons),
+        "alarms": jsonable(record.alarms),
         "shadows": [
             _offer(shadow.offer) | {"command": shadow.command and _setpoints(site, shadow.command)}
             for shadow in record.shadows
         ],
-        "explanation": explain(record),
-    }
-
-
-def as_row(record: TickRecord) -> dict[str, Any]:
-    site, document = record.rules.site, as_dict(record)
-    row = {key: document[key] for key in ("tick", "time", "time_s")}
-    row["controller"] = cell(record.controller)
-    row |= {key: document[key] for key in ("fallback", "paused", "in_control")}
-    for name, value in (document["reading"] | document["command"]).items():
-        if not isinstance(value, list):
-            row[name] = value
-        elif name in _PER_BRANCH:
-            labels = (f"{name}[{cdu}:{branch}]" for cdu, branch in site.branch_names)
-            row |= zip(labels, value, strict=True)
-        else:
-            row |= zip((f"{name}[{cdu}]" for cdu in site.cdus), value, strict=True)
-    return row | {
-        "fault": cell(record.offer.fault.kind) if record.offer.fault else "",
-        "interventions": " ".join(f"{i.rule}:{i.actuator}" for i in record.interventions),
-        "alarms": " ".join(alarm.code for alarm in record.alarms),
-        "explanation": cell(document["explanation"]),
+        "explanation": explain(record, unit, cdu),
     }
 
 
 def _offer(offer: Offer) -> dict[str, Any]:
-    proposal = offer.proposal
-    return {
-        "controller": offer.controller,
-        "version": offer.version,
-        "hash": offer.digest,
-        "standing": offer.standing,
-        "fault": offer.fault and asdict(offer.fault),
-        "age_s": offer.age_s,
-        "latency_s": offer.latency_s,
-        "proposal": proposal and {n: jsonable(getattr(proposal, n)) for n in proposal.__slots__},
-        "doubts": list(offer.doubts),
-    }
+    return {"hash" if key == "digest" else key: value for key, value in jsonable(offer).items()}
 
 
 def _setpoints(site: Site, setpoints: Setpoints) -> dict[str, Any]:
     return {
-        name: jsonable(getattr(setpoints, name)) if actuator in site.actuators else None
-        for actuator, name in ACTUATORS.items()
+        point.field: jsonable(getattr(setpoints, point.field)) if name in site.actuators else None
+        for name, point in ACTUATORS.items()
     }
 
 
 def jsonable(value: Any) -> Any:
-    if isinstance(value, np.ndarray):
+    if isinstance(value, np.ndarray | np.generic):
         return value.tolist() if np.isfinite(value).all() else jsonable(value.tolist())
     if isinstance(value, float):
         return value if math.isfinite(value) else None
+    if value is None or isinstance(value, str | int):
+        return value
     if isinstance(value, Mapping):
         return {str(key): jsonable(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
         return [jsonable(item) for item in value]
-    return value if value is None or isinstance(value, str | int) else repr(value)
+    if is_dataclass(value):
+        return {each.name: jsonable(getattr(value, each.name)) for each in fields(value)}
+    return repr(value)

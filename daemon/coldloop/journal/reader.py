@@ -1,183 +1,195 @@
-"""Queries on a journal, which a daemon may be writing. None holds a transaction open for long."""
+"""Queries on a journal, which a daemon may be writing: its ticks, its trends and its minutes."""
 
-import json
 import math
-import sqlite3
-from collections.abc import Iterator, Sequence
-from pathlib import Path
-from typing import Any, Self
+from collections.abc import Callable, Iterator
+from datetime import tzinfo
+from typing import Any
 
 import numpy as np
-import zstandard
+from dateutil import tz
+from numpy.typing import NDArray
 
-from coldloop.control.record import Rules, TickRecord
-from coldloop.errors import ColdloopError
-from coldloop.journal import store
-from coldloop.journal.appender import Event
-from coldloop.journal.codec import Decoder, unpack_rules
+from coldloop.control.record import TickRecord
+from coldloop.explain import Unit
+from coldloop.journal import store, tables, trends
+from coldloop.journal.minutes import Minute, of_tick, summed
+from coldloop.journal.pruning import MERGED_S
+from coldloop.journal.ticks import END as END
+from coldloop.journal.ticks import Ticks, bounds
 
-END = 2**62
-_TREND = ("tick", "time", *store.SUMMARY)
-# A trend over more ticks than this is drawn from the blocks' summaries.
+_TREND = (*trends.HEAD, *store.SUMMARY[1:])
+_FIGURES = ", ".join(store.SUMMARY)
+_BLOCK_HEAD = "tick, time, last_time, coalesce(peak_tick, tick), coalesce(peak_time, time)"
+#: A trend over more ticks than this is drawn from the blocks' summaries.
 _MOST_SAMPLES = 20_000
+#: A CDU's trend over more ticks than this is drawn from minutes,
+_MOST_DECODED = 660
+#: and from only some of those, where together they hold more values than this.
+_MOST_VALUES = 5e6
+#: Of a span with more ticks than this, a story is told from an outline,
+MOST_TOLD = 7200
+#: with about so many evenly spaced ticks.
+_MOST_SAMPLED = 1500
+
+_TickSource = Callable[[int, int], Iterator[TickRecord]]
 
 
-class Reader:
-    def __init__(self, state_dir: Path) -> None:
-        self._path = Path(state_dir) / store.FILE_NAME
-        self._database = store.open_to_read(Path(state_dir))
-        self._rules: dict[int, Rules] = {}
+class Reader(Ticks):
+    _zone: tzinfo | None = None
 
-    def __enter__(self) -> Self:
-        return self
+    @property
+    def zone(self) -> tzinfo:
+        """The site's time zone, as the last run had it; or else the host's."""
+        if self._zone is None:
+            self._zone = tz.gettz(self.setting("timezone") or None) or tz.tzlocal()
+        return self._zone
 
-    def __exit__(self, *_: object) -> None:
-        self.close()
+    @zone.setter
+    def zone(self, zone: tzinfo) -> None:
+        self._zone = zone
 
-    def close(self) -> None:
-        self._database.close()
-
-    def earliest(self) -> TickRecord | None:
-        return next(self.ticks(), None)
-
-    def latest(self) -> TickRecord | None:
-        ((tick,),) = self._rows("SELECT max(tick) FROM ticks")
-        return None if tick is None else self.at_tick(tick)
-
-    def at_tick(self, tick: int) -> TickRecord | None:
-        return next(self.ticks(tick, tick), None) if 0 <= tick < END else None
-
-    def at_time(self, time: float) -> TickRecord | None:
-        """The tick in force at that time. Where fast runs overlap, the newest run's."""
-        blocks = self._rows(
-            "SELECT tick, last_tick FROM blocks WHERE time <= :time + 0.001 "
-            "AND time >= :time - 86400 AND last_time >= :time - 300 ORDER BY tick DESC",
-            {"time": time},
-        )
-        for first, last in blocks:
-            ((tick,),) = self._rows(
-                "SELECT max(tick) FROM samples WHERE tick BETWEEN ? AND ? AND time <= ? + 0.001",
-                (first, last, time),
-            )
-            record = None if tick is None else self.at_tick(tick)
-            if record is not None and time < record.time + 2 * record.rules.period_s:
-                return record
-        return None
-
-    def first_after(self, time: float) -> TickRecord | None:
-        """For a time that no tick was in force at: the tick that ends that gap."""
-        blocks = "time >= :time - 86400 AND last_time >= :time ORDER BY time"
-        return self._nearest("min", blocks, "time >= :time", time)
-
-    def last_before(self, time: float) -> TickRecord | None:
-        return self._nearest("max", "time <= :time ORDER BY time DESC", "time <= :time", time)
-
-    def ticks(self, first: int | None = None, last: int | None = None) -> Iterator[TickRecord]:
-        """The retained ticks from `first` to `last`, both included, in order."""
-        ((newest,),) = self._rows("SELECT coalesce(max(tick), -1) FROM ticks")
-        wanted, last = first or 0, newest if last is None else min(last, newest)
-        while wanted <= last and (rows := self._block(wanted, last)):
-            decoder = Decoder(self._rules_of(rows[0][2]))
-            for tick, data, _ in rows:
-                try:
-                    record = decoder.decode(tick, data)
-                except (zstandard.ZstdError, ValueError, KeyError) as error:
-                    raise ColdloopError(f"{self._path}: tick {tick} is damaged: {error}") from None
-                if tick >= wanted:
-                    yield record
-            wanted = rows[-1][0] + 1
-
-    def events(
-        self,
-        kinds: Sequence[str] | None = None,
-        since: float | None = None,
-        until: float | None = None,
-        limit: int = 200,
-    ) -> list[Event]:
-        """The newest first. `since` and `until` are times."""
-        among = "" if kinds is None else f"kind IN ({', '.join('?' * len(kinds))}) AND"
-        times = (-math.inf if since is None else since, math.inf if until is None else until)
-        return self._events(
-            f"{among} time BETWEEN ? AND ? ORDER BY id DESC LIMIT ?",
-            (*(kinds or ()), *times, limit),
-        )
-
-    def events_between(self, first: int, last: int) -> Iterator[Event]:
-        """The events of those ticks, the oldest first."""
-        after = (first, -1)
-        where = "(tick, id) > (?, ?) AND tick <= ? ORDER BY tick, id LIMIT 200"
-        while page := self._events(where, (*after, last)):
-            yield from page
-            after = (page[-1].tick, page[-1].id)
+    @property
+    def unit(self) -> Unit:
+        """`web.unit`, as the last run had it."""
+        return "F" if self.setting("unit") == "F" else "C"
 
     def trend(self, since: float, until: float, points: int) -> dict[str, list[Any]]:
         """At most `points` values of each summary: the peak's maximum, and the others' means."""
         blocks = self._rows(
-            f"SELECT {', '.join(_TREND)}, last_tick FROM blocks "
+            f"SELECT {_BLOCK_HEAD}, {_FIGURES}, last_tick FROM blocks "
             "WHERE time <= ? AND last_time >= ? ORDER BY tick",
             (until, since),
         )
-        table = _current(blocks, len(_TREND) + 1)
+        table = trends.current(blocks, len(_TREND) + 1)
         if len(table) and (table[:, -1] - table[:, 0] + 1).sum() <= _MOST_SAMPLES:
             rows = self._rows(
-                "SELECT * FROM samples WHERE tick BETWEEN ? AND ? AND time BETWEEN ? AND ?",
+                f"SELECT tick, time, time, tick, time, {_FIGURES} FROM samples "
+                "WHERE tick BETWEEN ? AND ? AND time BETWEEN ? AND ?",
                 (table[0, 0], table[-1, -1], since, until),
             )
-            table = _current(rows, len(_TREND))
-        return _thinned(table[:, : len(_TREND)], points)
+            table = trends.current(rows, len(_TREND))
+        return trends.thinned(table[:, : len(_TREND)], _TREND, points)
 
-    def _nearest(self, pick: str, blocks: str, samples: str, time: float) -> TickRecord | None:
-        ((tick,),) = self._rows(
-            f"SELECT {pick}(tick) FROM samples, "
-            f"(SELECT tick AS first, last_tick FROM blocks WHERE {blocks} LIMIT 1) "
-            f"WHERE tick BETWEEN first AND last_tick AND {samples}",
-            {"time": time},
+    def cdu_trend(self, name: str, since: float, until: float, points: int) -> dict[str, list[Any]]:
+        """As `trend`, for one CDU, with its setpoints as asked and in force."""
+        first, last = self._ticks_within(since, until)
+        parts: Iterator[Minute]
+        if 0 <= last - first < _MOST_DECODED:
+            parts = (of_tick(r) for r in self.ticks(first, last) if since <= r.time <= until)
+        else:
+            latest = self.latest()
+            values = (until - since) / 60 * (latest.rules.site.n_branches if latest else 1)
+            stride = math.ceil(min(values / _MOST_VALUES, 60)) if math.isfinite(values) else 1
+            parts = self._details(since, until, stride, self.outline)
+        rows, rules, cdu = [], None, None
+        for part in parts:
+            if part.rules is not rules:
+                rules, names = part.rules, part.rules.site.cdus
+                cdu = names.index(name) if name in names else None
+            if cdu is not None and part.arrays:
+                rows.append(trends.cdu_row(part, cdu))
+        table = trends.current(rows, len(trends.CDU_TREND))
+        return trends.thinned(table, trends.CDU_TREND, points)
+
+    def onsets(self, figure: str, until_tick: int = END, limit: int = 20) -> list[int]:
+        """The latest ticks at which `tripped`, `guarded`, `bms` or the like began, newest first."""
+        name = store.SUMMARY[store.SUMMARY.index(figure)]
+        rows = self._rows(
+            "SELECT s.tick FROM blocks b CROSS JOIN samples s "
+            "LEFT JOIN samples earlier ON earlier.tick = s.tick - 1 "
+            f"WHERE b.{name} > 0 AND s.tick BETWEEN b.tick AND b.last_tick AND s.tick <= ? "
+            f"AND s.{name} > 0 AND NOT coalesce(earlier.{name}, 0) "
+            "ORDER BY b.tick DESC, s.tick DESC LIMIT ?",
+            (until_tick, limit),
         )
-        return None if tick is None else self.at_tick(tick)
+        return [tick for (tick,) in rows]
 
-    def _block(self, wanted: int, last: int) -> list[Any]:
-        """The rows of the first block that reaches `wanted`, read in one statement."""
-        return self._rows(
-            "WITH block AS (SELECT tick, last_tick, rules FROM blocks "
-            "  WHERE tick > :wanted - :size AND last_tick >= :wanted ORDER BY tick LIMIT 1) "
-            "SELECT ticks.tick, data, rules FROM block, ticks "
-            "WHERE ticks.tick BETWEEN block.tick AND min(block.last_tick, :last) ORDER BY 1",
-            {"wanted": wanted, "last": last, "size": store.BLOCK_TICKS},
+    def outline(self, first: int, last: int, cdu: str | None = None) -> Iterator[TickRecord]:
+        """The ticks that tell a span's story. Of a long one: a sample, the peak, and all those
+        about the start and the end of a trip, a fallback or a time when the BMS had the plant."""
+        if last - first <= MOST_TOLD:
+            yield from self.ticks(first, last)
+            return
+        blocks = self._rows(
+            "SELECT tick, last_tick, time, last_time, peak_k, bms, tripped, fallback FROM blocks "
+            "WHERE tick BETWEEN ? AND ? ORDER BY tick",
+            (first - store.BLOCK_TICKS, last),
         )
+        peak = max(blocks, key=lambda row: row[4] or 0.0, default=[-1])[0]
+        if cdu is not None and blocks:
+            since, until = min(row[2] for row in blocks), max(row[3] for row in blocks)
+            (peak,) = self.cdu_trend(cdu, since, until, 1)["peak_tick"] or [peak]
+        stride = math.ceil(len(blocks) / _MOST_SAMPLED)
+        for number, (start, end, *_, bms, tripped, fallback) in enumerate(blocks):
+            flags = bms, tripped, fallback
+            near = blocks[max(number - 1, 0) : number + 2]
+            turns = any(0 < (f or 0) < 1 for f in flags) or any(row[5:] != flags for row in near)
+            whole = turns or start <= peak <= end or start <= first or end >= last
+            if whole or number % stride == 0:
+                yield from self.ticks(max(start, first), min(end if whole else start, last))
 
-    def _rules_of(self, number: int) -> Rules:
-        if number not in self._rules:
-            ((data,),) = self._rows("SELECT data FROM rules WHERE id = ?", (number,))
-            self._rules = {number: unpack_rules(data)}
-        return self._rules[number]
+    def minutes(
+        self, since: float | None = None, until: float | None = None
+    ) -> dict[str, NDArray[Any]]:
+        """The site's figures by the minute, as columns. They outlive the ticks."""
+        columns = ", ".join(tables.MINUTE_COLUMNS)
+        source = f"(SELECT {columns}, rules FROM minutes UNION ALL {tables.FORMAT_1_MINUTES})"
+        heads = self._minute_rows(columns, source, since, until, self.ticks)
+        rows = [tables.site_columns(h) if isinstance(h, Minute) else h for h in heads]
+        kinds = {"tick": int, "last_tick": int, "custody": str}
+        return {
+            name: np.array([row[place] for row in rows], kinds.get(name, float))
+            for place, name in enumerate(tables.MINUTE_COLUMNS)
+        }
 
-    def _events(self, where: str, values: Sequence[Any]) -> list[Event]:
-        rows = self._rows(f"SELECT * FROM events WHERE {where}", values)
-        return [
-            Event(number, tick, time, kind, text, json.loads(facts, parse_constant=lambda _: None))
-            for number, tick, time, kind, text, facts in rows
-        ]
+    def minute_details(
+        self, since: float | None = None, until: float | None = None
+    ) -> Iterator[Minute]:
+        """Each minute with its arrays, which are empty where the cap has taken them."""
+        return self._details(since, until, 1, self.ticks)
 
-    def _rows(self, query: str, values: Any = ()) -> list[Any]:
-        try:
-            return self._database.execute(query, values).fetchall()
-        except sqlite3.DatabaseError as error:
-            raise ColdloopError(f"{self._path} cannot be read: {error}.") from None
+    def _details(
+        self, since: float | None, until: float | None, stride: int, ticks: _TickSource
+    ) -> Iterator[Minute]:
+        heads = self._minute_rows("tick, last_tick", "minutes", since, until, ticks)
+        for number, head in enumerate(heads):
+            if isinstance(head, Minute):
+                yield head
+            elif number % stride == 0:
+                query = f"SELECT {tables.WHOLE_MINUTE} FROM minutes WHERE tick = ?"
+                for row in self._rows(query, head[:1]):
+                    yield tables.minute_of(row, self._rules_of(row[-2])[0])
 
+    def _minute_rows(
+        self, columns: str, table: str, since: float | None, until: float | None, ticks: _TickSource
+    ) -> Iterator[Minute | tuple[Any, ...]]:
+        """Stored rows, which begin with their ticks; and between them, the minutes that no row
+        holds: the last one, any that a crash cut short, and those of format 1."""
+        since, until = bounds(since, until)
+        done, last = self._ticks_within(since, until)
+        rows = self._rows(
+            f"SELECT {columns}, time + seconds > :since AND time <= :until FROM {table} "
+            "WHERE time BETWEEN :since - :margin AND :until + :margin ORDER BY tick",
+            {"since": since, "until": until, "margin": MERGED_S + 86400},
+        )
+        for row in (*rows, (END, END, False)):
+            if done < row[0] and done <= last:
+                unsummed = summed(map(of_tick, ticks(done, min(row[0] - 1, last))))
+                yield from (m for m in unsummed if m.time + m.seconds > since and m.time <= until)
+            if row[-1]:
+                yield row[:-1]
+            done = max(done, row[1] + 1)
 
-def _current(rows: list[Any], width: int) -> Any:
-    """As a table. A fast run leaves ticks in the future, which the runs after it supersede."""
-    table = np.array(rows, dtype=float).reshape(-1, width)
-    return table[table[:, 1] <= np.minimum.accumulate(table[::-1, 1])[::-1]]
+    def _ticks_within(self, since: float, until: float) -> tuple[int, int]:
+        """The first and last of the blocks that reach into that time."""
+        ((first, last),) = self._rows(
+            "SELECT min(tick), max(last_tick) FROM blocks "
+            "WHERE time BETWEEN :since - 86400 AND :until AND last_time >= :since",
+            {"since": since, "until": until},
+        )
+        return (END, -1) if first is None else (first, last)
 
-
-def _thinned(table: Any, points: int) -> dict[str, list[Any]]:
-    if not len(table):
-        return {name: [] for name in _TREND}
-    starts = np.arange(0, len(table), math.ceil(len(table) / max(points, 1)))
-    known = np.add.reduceat(np.isfinite(table).astype(float), starts)
-    thin = np.add.reduceat(np.nan_to_num(table), starts) / np.where(known, known, np.nan)
-    thin[:, :2] = table[starts, :2]
-    thin[:, 2] = np.fmax.reduceat(table[:, 2], starts)
-    columns = dict(zip(_TREND, np.where(np.isnan(thin), None, thin).T.tolist(), strict=True))  # type: ignore[call-overload]
-    return columns | {"tick": [int(tick) for tick in columns["tick"]]}
+    def setting(self, name: str) -> Any:
+        """A fact of the last start or reload, or None."""
+        events = self.events(tables.SETTING_KINDS, limit=20)
+        return next((event.facts[name] for event in events if name in event.facts), None)

@@ -15,7 +15,7 @@ class Series:
     """One side of a stream: it either encodes or decodes, from the start of a block on."""
 
     def __init__(self, units_per_one: Floats) -> None:
-        self._scale = units_per_one
+        self._scale, self.size = units_per_one, len(units_per_one)
         self._whole: NDArray[np.int64] = np.zeros(len(units_per_one), np.int64)
         self._rest: NDArray[np.int64] = np.zeros(len(units_per_one), np.int64)
 

@@ -10,6 +10,9 @@ from coldloop.signals import EventSink, Reading
 
 
 class Plant(Protocol):
+    """It may also have `async handover() -> str` and `resume()`, for those two orders; and
+    `async ordered()`, which is awaited after every order."""
+
     async def start(self) -> None:
         """Gets ready for the first read. Raises InputError where the config does not fit."""
 
@@ -34,6 +37,11 @@ class Link:
     status: Callable[[], dict[str, Any]]
     #: The plain-language account of a tick.
     explain: Callable[[TickRecord], str]
+    #: All the orders that survive a restart, fit for JSON, for the other daemon of a pair. It is
+    #: the same object until they change, and its "changed" grows with each order.
+    orders: Callable[[], dict[str, Any]] = dict
+    #: Makes such orders ours. It never raises.
+    adopt: Callable[[dict[str, Any]], None] = lambda _: None
 
     @classmethod
     def without_loop(cls) -> Self:

@@ -8,10 +8,14 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from coldloop.admin import Action
 from coldloop.clock import Clock
+from coldloop.codes import Channel, EventKind
 from coldloop.config.settings import Settings
 from coldloop.errors import ColdloopError
 from coldloop.service.assembly import Assembly, assemble
+from coldloop.service.checkup import model_warnings
+from coldloop.service.notify import Target
 from coldloop.service.output import Output
 from coldloop.service.systemd import Notifier
 
@@ -35,7 +39,7 @@ async def serve(
         signals.add_signal_handler(number, task.cancel)  # Until there is a loop to stop.
     signals.add_signal_handler(signal.SIGHUP, lambda: None)
     async with contextlib.AsyncExitStack() as stack:
-        output, notifier = Output(log_every_s), Notifier()
+        output, notifier = Output(log_every_s, settings.web.unit), Notifier(settings)
         stack.callback(output.close)
         try:
             parts = await stack.enter_async_context(
@@ -43,39 +47,46 @@ async def serve(
             )
         except asyncio.CancelledError:
             raise ColdloopError("Stopped before the first tick.") from None
-        loop, desk = parts.loop, parts.desk
+        loop, event = parts.loop, parts.event
         for number in _STOP_SIGNALS:
             signals.add_signal_handler(number, loop.stop)
-        signals.add_signal_handler(signal.SIGHUP, desk.request_soon, {"action": "reload"}, "SIGHUP")
-        desk.extras.append(lambda: {"dropped_log_lines": output.dropped})
-        output.status = loop.status
-        loop.sinks += [notifier.publish, output.publish]
+        reload = {"action": Action.RELOAD}, Channel.SIGNAL
+        signals.add_signal_handler(signal.SIGHUP, parts.dispatcher.request_soon, *reload)
+        parts.status.extras.append(lambda: {"dropped_log_lines": output.dropped})
+        output.status = parts.status.document
+        loop.sinks += map(event.guarded, [notifier.publish, output.publish])
         _start_extras(settings, state_dir, parts, stack)
         gc.freeze()  # A full collection would otherwise walk every import, inside some tick.
         try:
             await loop.run(duration_s)
         except ColdloopError as error:
-            parts.event("run_failed", str(error), {})
+            event(EventKind.RUN_FAILED, str(error), {})
             raise
         finally:
-            notifier.stopping()
-        parts.event("stop", f"Stopped after {loop.ticks:,} ticks.", {})
-    return desk.status()
+            notifier.close()
+        event(EventKind.STOP, f"Stopped after {loop.ticks:,} tick{'s' * (loop.ticks != 1)}.", {})
+    return parts.status.document()
 
 
 def _start_extras(
     settings: Settings, state_dir: Path, parts: Assembly, stack: contextlib.AsyncExitStack
 ) -> None:
+    for warning in model_warnings(settings):
+        parts.event(EventKind.MODEL, warning, {})
+    for number in range(len(settings.alarms.notify)):
+        target = Target(number, settings, parts.event)
+        parts.alarms.listeners.append(target.hear)
+        parts.after.push_async_callback(target.close)
     if settings.web.listen:
         from coldloop.web import Page
 
         page = Page(settings, state_dir, parts.event)
         page.start()
         stack.push_async_callback(page.close)
-        parts.desk.extras.append(lambda: {"page": page.address})
+        parts.status.extras.append(lambda: {"page": page.address})
     if settings.explain.background:
-        from coldloop.narration import Narrator
+        from coldloop.tools.narration import Narrator
 
         narrator = Narrator(settings, parts.event)
         stack.push_async_callback(narrator.close)
-        parts.loop.sinks.append(narrator.publish)
+        parts.loop.sinks.append(parts.event.guarded(narrator.publish))

@@ -4,17 +4,17 @@ import asyncio
 import math
 import time
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
+from dataclasses import replace
 from typing import Any
 
-import numpy as np
-
+from coldloop.alarms import Alarm, AlarmCode
 from coldloop.clock import Clock
-from coldloop.control.record import Rules, State, TickRecord
+from coldloop.control.record import Modelled, Rules, State, TickRecord
 from coldloop.control.step import observe, state_after, step
 from coldloop.host.host import Host
+from coldloop.orders import Orders
 from coldloop.plants.base import Plant
-from coldloop.signals import Alarm
 
 Sink = Callable[[TickRecord], None]
 
@@ -24,16 +24,25 @@ _LATE_ALARM_S = 60.0
 
 
 class Loop:
-    """`rules` and `paused` may be replaced at any time, and take effect between two ticks."""
+    """`rules` may be replaced at any time, and takes effect between two ticks."""
 
     def __init__(
-        self, plant: Plant, host: Host, clock: Clock, rules: Rules, first_tick: int
+        self,
+        plant: Plant,
+        host: Host,
+        clock: Clock,
+        rules: Rules,
+        first_tick: int,
+        orders: Callable[[float], Orders],
     ) -> None:
+        """`orders` gives those in force, at a time into the run."""
         self.plant, self.host, self.clock, self.rules = plant, host, clock, rules
-        self.paused = False
+        self.orders = orders
         #: Each takes every completed tick, and must not wait.
         self.sinks: list[Sink] = []
         self.alarm_sources: list[Callable[[], list[Alarm]]] = [host.alarms]
+        #: Runs after the command has gone, within a bounded wait.
+        self.model: Callable[[TickRecord], Awaitable[Modelled | None]] | None = None
         self.record: TickRecord | None = None
         self.next_tick = first_tick
         self.ticks = self.missed_ticks = self.fallback_ticks = 0
@@ -44,6 +53,11 @@ class Loop:
         self._ticked_s = time.monotonic()
         self._stopping = False
         self._sleeper: asyncio.Task[Any] | None = None
+
+    @property
+    def since_tick_s(self) -> float:
+        """In real time."""
+        return time.monotonic() - self._ticked_s
 
     async def run(self, duration_s: float = math.inf) -> None:
         """Ticks on absolute deadlines. A tick that is a period late is skipped, and counted."""
@@ -82,25 +96,29 @@ class Loop:
     async def _tick(self, time_s: float, wall: float, missed: int) -> None:
         reading = await self.plant.read(time_s)
         began_s = time.perf_counter()
-        sensed = observe(reading, self._state, self.rules, self.next_tick, time_s)
-        offer, shadows = await self.host.ask(sensed.observation)
+        orders = self.orders(time_s)
+        sensed = observe(reading, self._state, self.rules, self.next_tick, time_s, orders)
+        offer, challengers = await self.host.ask(sensed.observation, orders.bms_block)
         record = step(
             sensed,
             offer,
             time=wall,
-            paused=self.paused,
             missed=missed,
-            shadows=shadows,
+            shadows=challengers,
             alarms=self._alarms(time_s),
         )
         self.plant.send(record)
         self.tick_ms.append((time.perf_counter() - began_s) * 1000)
+        if self.model is not None and (modelled := await self.model(record)):
+            record = replace(record, modelled=modelled)
         self._publish(record)
 
     def _alarms(self, time_s: float) -> list[Alarm]:
         alarms = [alarm for source in self.alarm_sources for alarm in source()]
         if time_s - self._missed_s < _LATE_ALARM_S:
-            alarms.append(Alarm("late", "The loop has missed a tick within the last minute."))
+            alarms.append(
+                Alarm(AlarmCode.LATE, "The loop has missed a tick within the last minute.")
+            )
         return alarms
 
     def _publish(self, record: TickRecord) -> None:
@@ -110,32 +128,3 @@ class Loop:
         for sink in self.sinks:
             sink(record)
         self.next_tick += 1
-
-    def status(self) -> dict[str, Any]:
-        record, shadow = self.record, self.host.shadow
-        p50, p99 = np.percentile(self.tick_ms, [50, 99]).round(3) if self.tick_ms else (0.0, 0.0)
-        fault = record and record.offer.fault
-        hello = next((seat.hello for seat in self.host.team.seats), None)
-        return {
-            "controller": self.host.team.name,
-            "acting": record and record.controller,
-            "standing": record.offer.standing if record else "starting",
-            "version": record and record.offer.version,
-            "hash": record and record.offer.digest,
-            "fault": fault and {"kind": fault.kind, "text": fault.text},
-            "max_age_s": hello and hello.max_age_s,
-            "shadows": [shadow.name] if shadow else [],
-            "paused": self.paused,
-            "in_control": bool(record and record.reading.in_control),
-            "hand_back": record.hand_back if record else "",
-            "ticks": self.ticks,
-            "missed_ticks": self.missed_ticks,
-            "fallback_ticks": self.fallback_ticks,
-            "tick_ms_p50": float(p50),
-            "tick_ms_p99": float(p99),
-            "tick": record and record.tick,
-            "time": record and record.time,
-            "period_s": self.rules.period_s,
-            "since_tick_s": round(time.monotonic() - self._ticked_s, 3),
-            "alarms": [{"code": a.code, "text": a.text} for a in (record.alarms if record else ())],
-        }

@@ -1,9 +1,9 @@
 """Standard error, behind a bounded queue and a thread, so that a stalled reader costs no tick.
 
-A terminal gets a live view. Anything else, such as a service manager, gets lines of JSON.
+A terminal gets a live view. Anything else, such as a service manager, gets lines of JSON: one
+for each event, and one for a tick in which something has changed.
 """
 
-import contextlib
 import logging
 import os
 import queue
@@ -14,9 +14,11 @@ from typing import Any, Protocol
 
 import structlog
 
+from coldloop.codes import EventKind
 from coldloop.control.record import TickRecord
+from coldloop.explain import Unit, Units, explain
+from coldloop.explain.news import News
 from coldloop.journal.document import timestamp
-from coldloop.journal.explain import explain
 from coldloop.text import plain
 
 MAX_QUEUED = 1000
@@ -34,18 +36,18 @@ class Screen(Protocol):
 
 
 class JsonLines:
-    def __init__(self) -> None:
-        self._render = structlog.processors.JSONRenderer()
+    def __init__(self, unit: Callable[[], Unit]) -> None:
+        self._render = structlog.processors.JSONRenderer(ensure_ascii=False)
+        self._unit = unit
 
     def log(self, entry: Entry) -> None:
         # Not sys.stderr: a thread stuck in that would hold its lock, and hang the exit.
-        os.write(_STDERR, f"{self._render(None, '', entry)!s}\n".encode())
+        os.write(_STDERR, f"{self._render(None, '', entry)!s}\n".encode(errors="replace"))
 
     def show(self, record: TickRecord, status: dict[str, Any]) -> None:
         facts = {"tick": record.tick, "controller": record.controller, "level": "info"}
-        self.log(
-            {"event": explain(record), "kind": "tick", **facts, "timestamp": timestamp(record.time)}
-        )
+        text = explain(record, self._unit())
+        self.log({"event": text, "kind": "tick", **facts, "timestamp": timestamp(record.time)})
 
     def close(self) -> None:
         pass
@@ -59,10 +61,12 @@ class _FromLibraries(logging.Handler):
 class Output:
     """Takes over structlog and the standard library's logging while it is open."""
 
-    def __init__(self, log_every_s: float) -> None:
-        self.dropped = 0
+    def __init__(self, log_every_s: float, unit: Unit = "C") -> None:
+        """Off a terminal, a tick is told at most every `log_every_s`; and with 0, every tick is."""
+        self.dropped, self.unit = 0, unit
+        self._news = News() if log_every_s and not os.isatty(_STDERR) else None
         self.status: Callable[[], dict[str, Any]] = dict
-        self._screen: Screen = JsonLines()
+        self._screen: Screen = JsonLines(lambda: self.unit)
         self._every_s, self._next_s = log_every_s * 0.95, 0.0
         if os.isatty(_STDERR):
             from coldloop.service.view import LiveView
@@ -78,7 +82,8 @@ class Output:
         logging.captureWarnings(True)
 
     def publish(self, record: TickRecord) -> None:
-        if time.monotonic() >= self._next_s and self._jobs.qsize() < MAX_QUEUED // 10:
+        due = time.monotonic() >= self._next_s and self._jobs.qsize() < MAX_QUEUED // 10
+        if due and (self._news is None or self._news.is_news(record)):
             self._next_s, status = time.monotonic() + self._every_s, self.status()
             self._put(lambda: self._screen.show(record, status))
 
@@ -90,6 +95,8 @@ class Output:
         self._thread.join(_CLOSE_S)
 
     def _take(self, _logger: object, _method: str, entry: Entry) -> Entry:
+        if entry.get("kind") in (EventKind.ALARM, EventKind.CLEARED):
+            entry["event"] = Units(self.unit).restate(entry["event"])
         self._put(lambda: self._screen.log(entry))
         raise structlog.DropEvent
 
@@ -101,5 +108,7 @@ class Output:
 
     def _work(self) -> None:
         while (job := self._jobs.get()) is not None:
-            with contextlib.suppress(OSError):
+            try:
                 job()
+            except Exception:  # No line is worth the log's own end.
+                self.dropped += 1

@@ -1,7 +1,6 @@
 """What a person at a terminal sees: the hottest CDUs, and the reason for the last command."""
 
 import io
-import math
 from collections.abc import MutableMapping
 from datetime import datetime
 from typing import Any
@@ -14,8 +13,8 @@ from rich.table import Table
 from rich.text import Text
 
 from coldloop.control.record import TickRecord
-from coldloop.journal.explain import explain
-from coldloop.signals import ZERO_C_K
+from coldloop.explain import Unit, Units, explain
+from coldloop.points import SENSORS, Scope
 from coldloop.text import plain
 
 MOST_CDUS = 8
@@ -23,7 +22,8 @@ _MOST_BRANCHES = 4
 
 
 class LiveView:
-    def __init__(self) -> None:
+    def __init__(self, unit: Unit = "C") -> None:
+        self._unit = unit
         terminal = io.TextIOWrapper(io.FileIO(2, "w", closefd=False), "utf-8", write_through=True)
         self._live = Live(
             console=Console(file=terminal),
@@ -38,15 +38,15 @@ class LiveView:
         self._live.console.print(line)
 
     def show(self, record: TickRecord, status: dict[str, Any]) -> None:
-        self._live.update(render(record, status), refresh=True)
+        self._live.update(render(record, status, self._unit), refresh=True)
         self._live.start(refresh=True)
 
     def close(self) -> None:
         self._live.stop()
 
 
-def render(record: TickRecord, status: dict[str, Any]) -> Group:
-    reading = record.reading
+def render(record: TickRecord, status: dict[str, Any], unit: Unit = "C") -> Group:
+    reading, units = record.reading, Units(unit)
     who = (
         "paused" if record.paused else plain(record.controller),
         "bold yellow" if record.fallback else "bold cyan",
@@ -57,43 +57,42 @@ def render(record: TickRecord, status: dict[str, Any]) -> Group:
         f"  {datetime.fromtimestamp(record.time):%F %X}  tick {record.tick}",
         (f"  {status['tick_ms_p50']:.1f} ms a tick, {status['missed_ticks']} missed", "dim"),
     )
-    plant = (
-        f"Wet bulb {_number(reading.wet_bulb_k - ZERO_C_K)} °C   "
-        f"tower {_number(reading.tower_temperature_k - ZERO_C_K)} °C   "
-        f"fans {_number(reading.fan_power_w / 1000)} kW   "
-        f"pumps {_number(reading.pump_power_w / 1000)} kW\n"
+    plant = "   ".join(
+        f"{point.label} {units.show(getattr(reading, point.field), point.quantity.unit)}"
+        for name, point in SENSORS.items()
+        if name in record.rules.site.sensors and point.scope is Scope.SITE and point.quantity.unit
     )
-    reason = Text(explain(record), "red" if record.alarms else "")
-    return Group(heading, _cdus(record), Text(plant), reason, Text("\nCtrl-C stops it.", "dim"))
+    reason = Text(explain(record, unit), "red" if record.alarms else "")
+    footer = Text("\nCtrl-C stops it.", "dim")
+    return Group(heading, _cdus(record, units), Text(f"{plant}\n"), reason, footer)
 
 
-def _cdus(record: TickRecord) -> Table:
+def _cdus(record: TickRecord, units: Units) -> Table:
     site, reading, command = record.rules.site, record.reading, record.command
-    table = Table(box=box.SIMPLE_HEAD, pad_edge=False)
-    for title in ("CDU", "Branches °C", "Load kW", "Supply °C", "Setpoint", "kPa", "Valves %"):
+    table, degrees = Table(box=box.SIMPLE_HEAD, pad_edge=False), units.symbol("K")
+    measured = ("CDU", f"Branches {degrees}", "Load kW", f"Supply {degrees}")
+    for title in (*measured, "Setpoint", "kPa", "Valves %"):
         table.add_column(title, justify="right")
     peak_k = site.max_by_cdu(reading.branch_temperature_k)
     load_w, tripped = site.sum_by_cdu(reading.branch_power_w), site.any_by_cdu(record.tripped)
+    sent = record.sent
+    held = command.where(site, sent, record.in_force)
     for cdu in np.sort(np.argsort(-np.nan_to_num(peak_k, nan=np.inf))[:MOST_CDUS]):
         branches = np.flatnonzero(site.cdu_of_branch == cdu)
         hottest = np.argsort(-reading.branch_temperature_k[branches])[:_MOST_BRANCHES]
         branches = branches[np.sort(hottest)]
         hot = "yellow" if peak_k[cdu] > record.rules.objective.ceiling_k else ""
         setpoints = {
-            "supply": _number(command.supply_k[cdu] - ZERO_C_K),
-            "dp": _number(command.dp_kpa[cdu]),
-            "valve": " ".join(f"{100 * share:2.0f}" for share in command.valves[branches]),
+            "supply": units.number(held.supply_k[cdu], "K"),
+            "dp": units.number(held.dp_kpa[cdu], "kPa"),
+            "valve": " ".join(units.number(share, "1") for share in held.valves[branches]),
         }
         table.add_row(
-            Text(site.cdus[cdu]),
-            " ".join(_number(k - ZERO_C_K) for k in reading.branch_temperature_k[branches]),
-            _number(load_w[cdu] / 1000),
-            _number(reading.supply_temperature_k[cdu] - ZERO_C_K),
+            Text(site.cdus[cdu] + ("" if sent[cdu] else " (BMS)")),
+            " ".join(units.number(k, "K") for k in reading.branch_temperature_k[branches]),
+            units.number(load_w[cdu], "W"),
+            units.number(reading.supply_temperature_k[cdu], "K"),
             *(text if name in site.actuators else "–" for name, text in setpoints.items()),
             style="bold red" if tripped[cdu] else hot,
         )
     return table
-
-
-def _number(value: float) -> str:
-    return "–" if math.isnan(value) else f"{value:,.1f}"

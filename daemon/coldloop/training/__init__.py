@@ -1,1 +1,1 @@
-"""Training of policies and language models. It needs the `train` or `finetune` extra."""
+"""Training lives beside each controller. This package keeps an import path that scripts use."""

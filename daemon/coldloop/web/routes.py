@@ -1,17 +1,17 @@
 """The page's addresses. The journal is opened for each request: a reader that stays would keep
 its write-ahead log growing."""
 
-import contextlib
-import hmac
 import importlib.util
+from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any, Literal
+from zoneinfo import ZoneInfo
 
 import prometheus_client
+from anyio import CapacityLimiter, to_thread
 from pydantic import Field
-from pydantic_core import from_json, to_json
+from pydantic_core import to_json
 from starlette.applications import Starlette
-from starlette.concurrency import run_in_threadpool
 from starlette.requests import Request
 from starlette.responses import FileResponse, PlainTextResponse, Response
 from starlette.routing import Mount, Route
@@ -20,57 +20,90 @@ from starlette.types import ASGIApp
 
 from coldloop import admin
 from coldloop.config.table import Table, parse_table
-from coldloop.config.web import WebSettings
+from coldloop.control.record import TickRecord
 from coldloop.errors import ColdloopError, InputError
+from coldloop.explain import Unit, Units
+from coldloop.journal import moments
 from coldloop.journal.reader import Reader
+from coldloop.service.history import alarm_rows, audit_rows
 from coldloop.web.access import OwnSiteOnly
-from coldloop.web.daemon import Daemon
-from coldloop.web.feed import Feed
+from coldloop.web.charts import trend_view
+from coldloop.web.feed import Feed, Filter
+from coldloop.web.live import Daemon
+from coldloop.web.orders import Orders, refusal
+from coldloop.web.page import Setup
+from coldloop.web.present import present
 from coldloop.web.prometheus import Snapshot
-from coldloop.web.view import tick_view
+from coldloop.web.saving import Saving
+from coldloop.web.tokens import Tokens
+from coldloop.web.view import cdu_index, tick_view
 
 _STATIC = Path(__file__).with_name("static")
-_TREND_POINTS = 600
-_MAX_BODY_BYTES = 4096
-#: A swap answers only once the candidate has started and proved itself.
-_COMMAND_PATIENCE_S = 600.0
+_HISTORY_ROWS = 200
 
 _Epoch = Annotated[float, Field(ge=0, le=1e11)]
 
 
-class _Moment(Table):
-    tick: Annotated[int, Field(ge=0, le=2**62)] | None = None
+class _Query(Table):
+    """All that the page may ask with. Each route reads what it needs."""
+
+    unit: Unit | None = None
+    cdu: Annotated[str, Field(max_length=200)] = ""
+    tick: Annotated[int, Field(ge=0, lt=2**62)] | None = None
     time: _Epoch | None = None
-    cdu: str = ""
+    since: _Epoch | None = None
+    until: _Epoch | None = None
+    filter: Filter = "all"
+    step: Literal["earlier", "later"] | None = None
+    text: Annotated[str, Field(max_length=200)] | None = None
+    zone: Annotated[str, Field(max_length=100)] | None = None
+    of: Literal["alarms", "audit"] = "alarms"
+
+    @property
+    def is_past(self) -> bool:
+        return self.tick is not None or self.time is not None
 
 
-class _Span(Table):
-    since: _Epoch
-    until: _Epoch
+class _NotThere(ColdloopError):
+    pass
 
 
-class _Order(Table):
-    action: Literal["pause", "resume", "swap"]
-    controller: str | None = None
+def application(setup: Setup, tokens: Tokens) -> ASGIApp:
+    api, orders = _Api(setup, tokens), Orders(tokens, setup.state_dir)
+    # Threads of their own, so that a slow disk holds up neither monitoring nor the present.
+    live, journal, slow = CapacityLimiter(8), CapacityLimiter(4), CapacityLimiter(2)
 
+    def route(name: str, answer: Callable[[_Query, Units], Any], threads: CapacityLimiter) -> Route:
+        async def endpoint(request: Request) -> Response:
+            query = parse_table(_Query, dict(request.query_params))
+            units = Units(query.unit or setup.web.unit)
+            pool = journal if query.is_past else threads
+            return await to_thread.run_sync(lambda: _json(answer(query, units)), limiter=pool)
 
-def application(web: WebSettings, token: str | None, state_dir: Path) -> ASGIApp:
-    routes = _Routes(web, token, state_dir)
+        return Route(f"/api/{name}", endpoint)
+
+    async def command(request: Request) -> Response:
+        return _json(*await orders.give(request))
+
     app = Starlette(
         routes=[
-            Route("/healthz", routes.healthz),
-            Route("/metrics", routes.metrics),
-            Route("/api/status", routes.status),
-            Route("/api/tick", routes.tick),
-            Route("/api/trend", routes.trend),
-            Route("/api/feed", routes.feed),
-            Route("/api/command", routes.command, methods=["POST"]),
+            Route("/healthz", api.healthz),
+            Route("/metrics", api.metrics),
+            Route("/api/command", command, methods=["POST"]),
+            route("status", api.status, live),
+            route("tick", api.tick, live),
+            route("trend", api.trend, journal),
+            route("feed", api.feed, journal),
+            route("seek", api.seek, journal),
+            route("history", api.history, journal),
+            route("saving", api.saving, slow),
+            route("controllers", api.controllers, slow),
             Route("/plotly.min.js", lambda request: FileResponse(_plotly())),
             Mount("/", StaticFiles(directory=_STATIC, html=True)),
         ],
         exception_handlers={ColdloopError: _failure},
     )
-    return OwnSiteOnly(app, web.hosts)
+    return OwnSiteOnly(app, setup.web.hosts)
 
 
 def _plotly() -> Path:
@@ -85,77 +118,95 @@ def _json(document: Any, status: int = 200) -> Response:
     return Response(body, status, media_type="application/json")
 
 
-def _refusal(message: str, status: int) -> Response:
-    return _json({"ok": False, "message": message}, status)
-
-
 def _failure(request: Request, error: Exception) -> Response:
-    return _refusal(str(error), 400 if isinstance(error, InputError) else 503)
+    status = 404 if isinstance(error, _NotThere) else 400 if isinstance(error, InputError) else 503
+    return _json(*refusal(str(error), status))
 
 
-class _Routes:
-    def __init__(self, web: WebSettings, token: str | None, state_dir: Path) -> None:
-        self._unit, self._token, self._state_dir = web.unit, token, state_dir
-        self._daemon, self._feed = Daemon(state_dir), Feed()
+def _found(record: TickRecord | None, otherwise: str) -> TickRecord:
+    if record is None:
+        raise _NotThere(otherwise)
+    return record
+
+
+class _Api:
+    def __init__(self, setup: Setup, tokens: Tokens) -> None:
+        self._setup, self._tokens, self._state_dir = setup, tokens, setup.state_dir
+        self._daemon, self._feed = Daemon(setup.state_dir), Feed()
+        self._saving = Saving(setup.state_dir)
 
     def healthz(self, request: Request) -> Response:
-        problem = self._daemon.health().problem
+        problem = self._daemon.live().problem
         return PlainTextResponse(f"{problem or 'ok'}\n", 503 if problem else 200)
 
     def metrics(self, request: Request) -> Response:
-        record = None
-        # A journal that cannot be read must not hide the daemon's alarm about it.
-        with contextlib.suppress(ColdloopError), Reader(self._state_dir) as reader:
-            record = reader.latest()
-        text = prometheus_client.generate_latest(Snapshot(self._daemon.health(), record))
+        text = prometheus_client.generate_latest(Snapshot(self._daemon.live()))
         return Response(text, media_type="text/plain; version=0.0.4")
 
-    def status(self, request: Request) -> Response:
-        health = self._daemon.health()
-        return _json(
-            {
-                "status": health.status,
-                "problem": health.problem,
-                "unit": self._unit,
-                "read_only": self._token is None,
-            }
-        )
+    def status(self, query: _Query, units: Units) -> Any:
+        return present(self._daemon.live(), units) | {
+            "unit": self._setup.web.unit,
+            "zone": self._setup.timezone,
+            "read_only": not self._tokens.people(),
+        }
 
-    def tick(self, request: Request) -> Response:
-        moment = parse_table(_Moment, dict(request.query_params))
+    def tick(self, query: _Query, units: Units) -> Any:
+        record = self._moment(query)
+        return tick_view(record, self._setup.model, units, cdu_index(record, query.cdu))
+
+    def trend(self, query: _Query, units: Units) -> Any:
+        if query.since is None or query.until is None:
+            raise InputError("A trend needs `since` and `until`, in seconds since the epoch.")
+        record = self._moment(query)
+        cdu = cdu_index(record, query.cdu)
         with Reader(self._state_dir) as reader:
-            if moment.tick is not None:
-                record = reader.at_tick(moment.tick)
+            return trend_view(reader, record.rules, query.since, query.until, cdu, units)
+
+    def feed(self, query: _Query, units: Units) -> Any:
+        with Reader(self._state_dir) as reader:
+            return self._feed.entries(reader, self._moment(query), query.filter, units)
+
+    def seek(self, query: _Query, units: Units) -> Any:
+        """The tick that `coldloop why` would take a text for, or the next one to a moment."""
+        with Reader(self._state_dir) as reader:
+            if query.step is None:
+                try:
+                    reader.zone = ZoneInfo(query.zone) if query.zone else reader.zone
+                except (KeyError, ValueError, OSError):
+                    raise InputError("That time zone is not known. Set site.timezone.") from None
+                return {"tick": moments.find(reader, query.text).tick}
+            earlier = query.step == "earlier"
+            if query.tick is not None:
+                record = (reader.before if earlier else reader.after)(query.tick)
             else:
-                record = reader.latest() if moment.time is None else reader.at_time(moment.time)
-        if record is None:
-            return _refusal("The journal holds no tick for that moment.", 404)
-        return _json(tick_view(record, moment.cdu))
+                record = (reader.last_before if earlier else reader.first_after)(query.time or 0)
+        return {"tick": _found(record, f"The journal holds nothing {query.step}.").tick}
 
-    def trend(self, request: Request) -> Response:
-        span = parse_table(_Span, dict(request.query_params))
+    def history(self, query: _Query, units: Units) -> Any:
+        read = alarm_rows if query.of == "alarms" else audit_rows
+        rows = read(self._state_dir, limit=_HISTORY_ROWS + 1)
+        return {
+            "rows": [row | {"text": units.restate(row["text"])} for row in rows[:_HISTORY_ROWS]],
+            "more": len(rows) > _HISTORY_ROWS,
+        }
+
+    def saving(self, query: _Query, units: Units) -> Any:
+        return self._saving.so_far()
+
+    def controllers(self, query: _Query, units: Units) -> Any:
+        reply = admin.ask(self._state_dir, {"action": "controllers"}, 60)
+        if not reply["ok"]:
+            raise ColdloopError(reply["message"])
+        return [row["name"] for row in reply["controllers"] if not row["error"]]
+
+    def _moment(self, query: _Query) -> TickRecord:
+        if not query.is_past:
+            live = self._daemon.live()
+            return _found(live.record, live.problem)
         with Reader(self._state_dir) as reader:
-            return _json(reader.trend(span.since, span.until, _TREND_POINTS))
-
-    def feed(self, request: Request) -> Response:
-        with Reader(self._state_dir) as reader:
-            return _json(self._feed.entries(reader))
-
-    async def command(self, request: Request) -> Response:
-        if self._token is None:
-            return _refusal("The page is read-only. Set web.token_file to allow commands.", 403)
-        given = request.headers.get("authorization", "")
-        if not hmac.compare_digest(given.encode(), f"Bearer {self._token}".encode()):
-            return _refusal("The token is wrong.", 401)
-        body = b""
-        async for chunk in request.stream():
-            if len(body := body + chunk) > _MAX_BODY_BYTES:
-                return _refusal(f"A command is at most {_MAX_BODY_BYTES} bytes.", 413)
-        try:
-            order = parse_table(_Order, from_json(body)).model_dump(exclude_none=True)
-        except ValueError:
-            return _refusal('A command is JSON, as in {"action": "pause"}.', 400)
-        reply = await run_in_threadpool(
-            admin.ask, self._state_dir, order | {"by": "the page"}, _COMMAND_PATIENCE_S
+            by_tick = query.tick is not None
+            record = reader.at_tick(query.tick or 0) if by_tick else reader.at_time(query.time or 0)
+        return _found(
+            record,
+            "The journal holds no tick for it: the daemon was not running, or it is too old.",
         )
-        return _json(reply, 200 if reply["ok"] else 409)

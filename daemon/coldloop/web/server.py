@@ -1,53 +1,30 @@
 """The page's process."""
 
 import os
-import re
 
 import uvicorn
 
 from coldloop.child import Parent
-from coldloop.config.web import WebSettings
-from coldloop.errors import InputError
-from coldloop.web.page import listener
+from coldloop.web.connections import Connection
+from coldloop.web.page import Setup, listener
 from coldloop.web.routes import application
-
-_MAX_CONNECTIONS = 200
-
-
-def _token(web: WebSettings) -> str | None:
-    place, token = web.token_env, os.environ.get(web.token_env) or None
-    if web.token_file is not None:
-        place = f"web.token_file ({web.token_file})"
-        try:
-            with web.token_file.open(encoding="utf-8-sig", errors="replace") as file:
-                token = file.read(1000)
-        except OSError as error:
-            raise InputError(f"{place}: {error.strerror}. Check its path.") from None
-    if token is not None and not re.fullmatch(r"\s*[!-~]{16,256}\s*", token):
-        raise InputError(
-            f"{place} should hold 16 to 256 letters, digits or punctuation marks. "
-            "`openssl rand -hex 16` makes such a token."
-        )
-    return token and token.strip()
+from coldloop.web.tokens import Tokens
 
 
 def main() -> None:
     parent = Parent()
-    web, port, state_dir = parent.receive()
-    with listener(web.address[0], port) as socket:
-        try:
-            token = _token(web)
-        except InputError as error:
-            token = None
-            parent.send(f"The page is read-only. {error}")
+    setup: Setup = parent.receive()
+    with listener(setup.web.address[0], setup.port) as socket:
+        tokens = Tokens(setup.web, parent.send)
+        tokens.people()  # So that a mistake is told at the start, and not at the first order.
         config = uvicorn.Config(
-            application(web, token, state_dir),
+            application(setup, tokens),
+            http=Connection,
             log_level="error",
             lifespan="off",
             ws="none",
             proxy_headers=False,
             server_header=False,
-            limit_concurrency=_MAX_CONNECTIONS,
         )
         os.nice(5)  # Where cores are short, the tick goes first.
         uvicorn.Server(config).run([socket])

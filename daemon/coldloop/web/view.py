@@ -1,154 +1,92 @@
-"""One tick as the page shows it: every CDU's peak, and the worst few in full. Values are SI.
+"""One tick as the page shows it. Every amount is rounded here, once, as the sentences round it.
 
 A proposal's details are left out, since they may hold a model's unchecked text.
 """
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from coldloop.control.guard import Intervention
-from coldloop.control.proposals import complete
-from coldloop.control.record import BASELINE, Offer, TickRecord
-from coldloop.control.step import observe
-from coldloop.journal.explain import describe_intervention, sentences
-from coldloop.signals import Setpoints
-from coldloop.site import Floats, Ints, Site
-from coldloop.text import plain
+from coldloop.codes import Mode
+from coldloop.config.model import ModelSettings
+from coldloop.control.record import TickRecord
+from coldloop.errors import InputError
+from coldloop.explain import Units, describe_intervention, tell
+from coldloop.text import did_you_mean, plain
+from coldloop.web.cards import Cards, worst_first
+from coldloop.web.words import holder, sent
 
 LISTED_CDUS = 12
-LISTED_BRANCHES = 6
 
 
-def tick_view(record: TickRecord, wanted_cdu: str = "") -> dict[str, Any]:
-    """`wanted_cdu` names one to list first, however well it is doing."""
-    rules, reading = record.rules, record.reading
-    site, temperature_k = rules.site, reading.branch_temperature_k
-    baseline = observe(
-        reading, record.before, rules, record.tick, record.time_s
-    ).observation.baseline
-    stages = {
-        "proposed": complete(None if record.paused else record.offer.proposal, baseline, site),
-        "sent": record.command,
-    }
-    # What a shadow asks for says more than the one step towards it that the guard would allow.
-    shadows = [
-        None if shadow.command is None else complete(shadow.offer.proposal, baseline, site)
-        for shadow in record.shadows
+def cdu_index(record: TickRecord, name: str) -> int | None:
+    names = record.rules.site.cdus
+    if name and name not in names:
+        raise InputError(
+            f"The site has no CDU named “{plain(name, 100)}”.{did_you_mean(name, names)}"
+        )
+    return names.index(name) if name else None
+
+
+def tick_view(
+    record: TickRecord, model: ModelSettings, units: Units, cdu: int | None = None
+) -> dict[str, Any]:
+    """With `cdu`, that one in full. Otherwise every CDU's peak, and the worst few as cards."""
+    site, cards = record.rules.site, Cards(record, units)
+    said = [
+        (each.rule, describe_intervention(record, each, units.unit, cdu))
+        for each in record.interventions
     ]
-    peak_k, tripped = site.max_by_cdu(temperature_k), site.any_by_cdu(record.tripped)
-    blind = site.any_by_cdu(np.isnan(temperature_k))
-    listed = _worst_first(peak_k + 1e3 * blind + 1e6 * tripped, LISTED_CDUS).tolist()
-    if wanted_cdu in site.cdus and site.n_cdus > LISTED_CDUS:
-        wanted = site.cdus.index(wanted_cdu)
-        listed = [wanted, *(cdu for cdu in listed if cdu != wanted)][:LISTED_CDUS]
-    return {
+    view = {
         "tick": record.tick,
         "time": record.time,
-        "acting": record.controller,
-        "fallback": record.fallback,
-        "paused": record.paused,
-        "hand_back": record.hand_back,
-        "in_control": reading.in_control,
-        "offer": _offer(record.offer, record),
-        "shadows": [_offer(shadow.offer, record) for shadow in record.shadows],
-        "why": why(record),
-        "alarms": [{"code": alarm.code, "text": plain(alarm.text)} for alarm in record.alarms],
-        "interventions": [
-            {"rule": each.rule, "text": describe_intervention(site, each)}
-            for each in record.interventions
+        "sent": sent(record).any(),
+        "control": _control(record, units, cdu),
+        "alarms": [
+            {"code": alarm.code, "text": units.restate(alarm.text)}
+            for alarm in record.alarms
+            if cdu is None or not alarm.cdus or cdu in alarm.cdus
         ],
-        "objective": rules.objective.model_dump(),
-        "trip_k": rules.limits.branch_trip_k,
-        "actuators": sorted(site.actuators),
-        "plant": {
-            "wet_bulb_k": reading.wet_bulb_k,
-            "tower_temperature_k": reading.tower_temperature_k,
-            "fan_power_w": reading.fan_power_w,
-            "pump_power_w": reading.pump_power_w,
-            "load_w": reading.branch_power_w.sum(),
-            **{name: stage.tower_k for name, stage in stages.items()},
-            "shadows": [None if each is None else each.tower_k for each in shadows],
-        },
+        "interventions": [{"rule": rule, "text": text} for rule, text in said if text],
+        "facility": cards.facility(model),
+    }
+    if cdu is not None:
+        return view | {"cdu": cards.in_full(cdu), "hall": {"names": site.cdus}}
+
+    temperature_k = record.reading.branch_temperature_k
+    peak_k, tripped = site.max_by_cdu(temperature_k), site.any_by_cdu(record.tripped)
+    blind, out = site.any_by_cdu(np.isnan(temperature_k)), np.array(record.modes) == Mode.OUT
+    badness = np.where(out, -1.0, np.nan_to_num(peak_k) + 1e3 * blind + 1e6 * tripped)
+    return view | {
+        "scale": cards.scale(None),
+        "figures": cards.figures(None),
+        "cdus": [cards.cdu(each) for each in worst_first(badness, LISTED_CDUS).tolist()],
         "hall": {
             "names": site.cdus,
             "peak_k": peak_k.round(2),
+            "peaks": [units.show(each, "K") for each in peak_k.tolist()],
             "tripped": np.flatnonzero(tripped),
             "blind": np.flatnonzero(blind),
+            "out": np.flatnonzero(out),
         },
-        "cdus": [_cdu(record, cdu, stages, shadows) for cdu in listed],
     }
 
 
-def why(record: TickRecord) -> str:
-    """The explanation up to what was sent: the plant's state, and who acted for what reason."""
-    return " ".join(sentences(replace(record, interventions=(), shadows=(), alarms=()))[:-1])
-
-
-def _worst_first(badness: Floats, most: int) -> Ints:
-    """All in their own order if they are few, so that a small site's rows hold still."""
-    if len(badness) <= most:
-        return np.arange(len(badness))
-    return np.argsort(-np.nan_to_num(badness, nan=1e5), kind="stable")[:most]
-
-
-def _offer(offer: Offer, record: TickRecord) -> dict[str, Any]:
-    rationale = "" if offer.proposal is None else offer.proposal.rationale
-    if offer.controller == BASELINE:
-        rationale = record.baseline_reason
+def _control(record: TickRecord, units: Units, cdu: int | None) -> dict[str, Any]:
+    told, (who, badges) = tell(record, units.unit, cdu), holder(record, cdu)
+    apart = {*told.guard, *told.challengers}
     return {
-        "controller": offer.controller,
-        "version": plain(offer.version, 60),
-        "standing": offer.standing,
-        "age_s": offer.age_s,
-        "fault": "" if offer.fault is None else plain(offer.fault.text, 300),
-        "rationale": "" if offer.doubts else plain(rationale),
-        "withheld": bool(offer.doubts),
-    }
-
-
-def _cdu(
-    record: TickRecord, cdu: int, stages: dict[str, Setpoints], shadows: list[Setpoints | None]
-) -> dict[str, Any]:
-    site, reading = record.rules.site, record.reading
-    own = site.first_branch[cdu] + np.arange(site.branch_counts[cdu])
-    shown = own[_worst_first(reading.branch_temperature_k[own], LISTED_BRANCHES)]
-
-    def setpoints(stage: Setpoints | None) -> dict[str, Any] | None:
-        if stage is None:
-            return None
-        return {
-            "supply": stage.supply_k[cdu],
-            "dp": stage.dp_kpa[cdu],
-            "valve": stage.valves[shown],
-        }
-
-    return {
-        "place": cdu,
-        "name": site.cdus[cdu],
-        "supply_temperature_k": reading.supply_temperature_k[cdu],
-        "load_w": reading.branch_power_w[own].sum(),
-        "more_branches": len(own) - len(shown),
-        "branches": [
+        "who": who,
+        "version": plain(record.offer.version, 60) if who == record.offer.controller else "",
+        "badges": badges,
+        "why": told.text,
+        "more": " ".join(each for each in told.rest if each not in apart),
+        "challengers": [
             {
-                "name": site.branch_names[branch][1],
-                "temperature_k": reading.branch_temperature_k[branch],
-                "power_w": reading.branch_power_w[branch],
-                "tripped": record.tripped[branch],
+                "name": (name := plain(shadow.offer.controller, 100)),
+                "health": shadow.offer.standing,
+                "why": next((each for each in told.challengers if f" {name}," in each), ""),
             }
-            for branch in shown
+            for shadow in record.shadows
         ],
-        "rules": [
-            {"rule": each.rule, "actuator": each.actuator}
-            for each in record.interventions
-            if each.actuator != "tower" and cdu in _cdus(site, each)
-        ],
-        **{name: setpoints(stage) for name, stage in stages.items()},
-        "shadows": [setpoints(each) for each in shadows],
     }
-
-
-def _cdus(site: Site, intervention: Intervention) -> Ints:
-    by_branch = intervention.actuator == "valve"
-    return np.unique(site.cdu_of_branch[intervention.where]) if by_branch else intervention.where

@@ -4,17 +4,17 @@ from collections.abc import Sequence
 from statistics import fmean
 from string import ascii_uppercase
 
+from coldloop import Mode
 from coldloop_plugins.llm.form import (
     TOP_TOWER_LEVEL,
     Form,
     Json,
-    celsius,
     from_level,
     record,
     shares,
     to_level,
 )
-from coldloop_plugins.llm.terms import GOALS_K, Action, Cdu, Setting, View
+from coldloop_plugins.llm.terms import GOALS_K, Action, Cdu, Setting, View, celsius
 
 #: Temperatures go in steps of 2 K, with 5 for the target.
 _TEMPERATURES_K = (-10.0, 8.0)
@@ -40,16 +40,20 @@ class Compact(Form):
             "You are given, for each CDU: its letter; a digit for each branch's heat (9 the most); "
             "the mean kW of a branch, in two digits or more; after a colon, a digit for each "
             "branch's temperature (5 is the target, in steps of 2 K); whether it is above target, "
-            "near it or below; and its trend. Last come the tower's wet bulb and its water, in C. "
+            "near it or below; and its trend. chip70 is its hottest chip in C, +40 a job that will "
+            "add 40 kW to each branch, and observe or out a CDU that you do not set. Last come the "
+            "outdoor air and the tower's water, in C. "
             "? is unknown.\n"
             f'Answer in JSON. In "set", write for each CDU its letter, then {", ".join(digits)}.'
             + tower
         )
 
     def question(self, view: View) -> str:
+        dry = self.frame.absolute and view.dry_bulb_k
+        air_k = view.dry_bulb_k if dry else view.wet_bulb_k
         air, tower = (
             "?" if kelvin is None else f"{round(celsius(kelvin)):02}"
-            for kelvin in (view.wet_bulb_k, view.tower_temperature_k)
+            for kelvin in (air_k, view.tower_temperature_k)
         )
         cdus = (letter + self._state(cdu) for letter, cdu in _lettered(view))
         return f"{' '.join(cdus)} tower{air}/{tower}"
@@ -82,7 +86,12 @@ class Compact(Form):
         load = f"{fmean(known_w) / 1000:02.0f}" if known_w else "??"
         heats = _levels(cdu.powers_w, (0.0, max(known_w, default=0.0)))
         temperatures = _levels(cdu.temperatures_k, self._about_target(_TEMPERATURES_K))
-        return f"{heats}{load}:{temperatures} {self.frame.standing(cdu.known_k)} {cdu.trend}"
+        words = [f"{heats}{load}:{temperatures}", self.frame.side(cdu), cdu.trend]
+        if self.frame.chip_ceiling_k and cdu.chip_k:
+            words.append(f"chip{celsius(cdu.chip_k):.0f}")
+        if cdu.announced_w:
+            words.append(f"{cdu.announced_w / len(cdu.powers_w) / 1000:+.0f}")
+        return " ".join(words + [cdu.mode] * (cdu.mode is not Mode.CONTROL))
 
     def _digits(self, setting: Setting) -> str:
         digits = ""

@@ -1,16 +1,19 @@
 """An expert's decisions, kept as facts so that either form can show them as few-shot examples."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
+import numpy as np
 from pydantic import BaseModel, ValidationError
 
 import coldloop
-from coldloop_plugins.llm.form import celsius, clip
-from coldloop_plugins.llm.terms import Action, Cdu, Frame, Setting, View
+from coldloop_plugins.llm.form import clip
+from coldloop_plugins.llm.terms import Action, Cdu, Frame, Setting, View, celsius
 
-SHIPPED = Path(__file__).with_name("examples.json")
+#: By the objective.
+SHIPPED = {kind: Path(__file__).with_name(f"examples-{kind}.json") for kind in ("track", "energy")}
 _MAX_BYTES = 2**22
 
 
@@ -27,15 +30,30 @@ class Examples(BaseModel):
     teacher: str
     target_k: float
     examples: list[Example]
+    #: The teacher's range of pressure, and whether its facility water is counted from 0 °C.
+    dp_kpa: tuple[float, float] = (25.0, 38.0)
+    absolute: bool = False
+    #: Whether the teacher kept room for a sudden job itself.
+    keeps_reserve: bool = False
 
     def fitted(self, frame: Frame, count: int) -> list[tuple[View, Action]]:
-        """Moved to this site's target, and brought inside its limits."""
+        """Moved to this site's target and range of pressure, and brought inside its limits."""
         shift_k = frame.target_k - self.target_k
+
+        def pressure(dp_kpa: float) -> float:
+            return float(np.interp(dp_kpa, self.dp_kpa, frame.dp_kpa))
+
         fitted = []
         for example in self.examples[:count]:
-            cdus = tuple(_moved(cdu, shift_k) for cdu in example.view.cdus)
-            settings = tuple(_fitted(setting, frame, shift_k) for setting in example.action.cdus)
-            view, action = replace(example.view, cdus=cdus), replace(example.action, cdus=settings)
+            view, approach_k = example.view, example.action.approach_k
+            cdus = [_moved(cdu, shift_k, pressure) for cdu in view.cdus]
+            settings = [_fitted(each, frame, shift_k, pressure) for each in example.action.cdus]
+            if approach_k is not None and self.absolute != frame.absolute:
+                air_c = celsius(view.wet_bulb_k or view.dry_bulb_k or coldloop.ZERO_C_K)
+                approach_k += air_c if frame.absolute else -air_c
+            whole = view.whole and replace(view.whole, hottest_k=view.whole.hottest_k + shift_k)
+            view = replace(view, cdus=tuple(cdus), whole=whole)
+            action = _offered(Action(tuple(settings), approach_k), frame)
             fitted.append((view, replace(action, reasoning=reasoning(frame, view, action))))
         return fitted
 
@@ -63,10 +81,10 @@ def reasoning(frame: Frame, view: View, action: Action) -> str:
     if not pairs:
         return "No branch temperature is known."
     cdu, setting = max(pairs, key=lambda pair: off_target_k(frame, pair[0]))
-    standing = frame.standing(cdu.known_k)
+    side = frame.side(cdu)
     trend = "" if cdu.trend == "unknown" else f" and {cdu.trend}"
     # Under a ceiling the target is ours alone, and a reader knows only the ceiling.
-    sentences = [] if frame.saving else [f"CDU {cdu.name} is {standing} target{trend}."]
+    sentences = [] if frame.saving else [f"CDU {cdu.name} is {side} target{trend}."]
     sentences.append(f"CDU {cdu.name}'s hottest branch is at {celsius(max(cdu.known_k)):.1f} °C.")
     if "supply" in frame.actuators and setting.supply_k is not None:
         supply_c = round(celsius(setting.supply_k))
@@ -81,7 +99,7 @@ def reasoning(frame: Frame, view: View, action: Action) -> str:
 
 
 def off_target_k(frame: Frame, cdu: Cdu) -> float:
-    return abs(frame.level_k(cdu.known_k) - frame.target_k) if cdu.known_k else 0.0
+    return abs(frame.level_k([cdu]) - frame.target_k) if cdu.known_k else 0.0
 
 
 def unevenness(cdu: Cdu) -> float:
@@ -101,12 +119,26 @@ def _whole(example: Example, actuators: frozenset[str]) -> bool:
     return len(cdus) == len(settings) and all(given[name] for name in actuators)
 
 
-def _moved(cdu: Cdu, shift_k: float) -> Cdu:
+def _offered(action: Action, frame: Frame) -> Action:
+    fields = {"supply": "supply_k", "dp": "dp_kpa", "valve": "valves"}
+    absent: dict[str, Any] = {
+        field: None for a, field in fields.items() if a not in frame.actuators
+    }
+    settings = tuple(replace(setting, **absent) for setting in action.cdus)
+    return Action(settings, action.approach_k if "tower" in frame.actuators else None)
+
+
+def _moved(cdu: Cdu, shift_k: float, pressure: Callable[[float], float]) -> Cdu:
     moved_k = tuple(None if value is None else value + shift_k for value in cdu.temperatures_k)
-    return replace(cdu, temperatures_k=moved_k, supply_k=cdu.supply_k + shift_k)
+    return replace(
+        cdu, temperatures_k=moved_k, supply_k=cdu.supply_k + shift_k, dp_kpa=pressure(cdu.dp_kpa)
+    )
 
 
-def _fitted(setting: Setting, frame: Frame, shift_k: float) -> Setting:
+def _fitted(
+    setting: Setting, frame: Frame, shift_k: float, pressure: Callable[[float], float]
+) -> Setting:
     supply_k = setting.supply_k
     supply_k = None if supply_k is None else clip(supply_k + shift_k, frame.supply_k)
-    return replace(setting, goal_k=setting.goal_k + shift_k, supply_k=supply_k)
+    dp_kpa = setting.dp_kpa and pressure(setting.dp_kpa)
+    return Setting(setting.goal_k + shift_k, supply_k, dp_kpa, setting.valves)

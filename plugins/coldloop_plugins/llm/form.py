@@ -5,9 +5,9 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import Any
 
-import coldloop
 from coldloop.chat import Message
-from coldloop_plugins.llm.terms import Action, Frame, View
+from coldloop_plugins.llm.prompt import Prompt
+from coldloop_plugins.llm.terms import Action, Frame, View, celsius
 
 Json = dict[str, Any]
 
@@ -19,6 +19,7 @@ _PHYSICS = (
     "A colder supply, more pressure and a lower tower level cool more. Pressure costs pump power, "
     "and a low tower level costs fan power. Give a branch with more heat more of the flow."
 )
+_CHILLER = " Facility water that is colder than the outdoor air can make it costs chiller power."
 
 
 class BadReply(Exception):
@@ -26,8 +27,8 @@ class BadReply(Exception):
 
 
 class Form(ABC):
-    def __init__(self, frame: Frame) -> None:
-        self.frame = frame
+    def __init__(self, frame: Frame, prompt: Prompt | None = None) -> None:
+        self.frame, self._prompt = frame, prompt or Prompt(None)
 
     @abstractmethod
     def instructions(self) -> str: ...
@@ -47,16 +48,31 @@ class Form(ABC):
     @abstractmethod
     def _decode(self, view: View, reply: Json) -> Action: ...
 
+    def sees(self, view: View) -> bool:
+        """Whether enough is known to ask."""
+        return True
+
     def prefix(self, tuned: bool, examples: Sequence[tuple[View, Action]] = ()) -> list[Message]:
         """The same in every request, so that the server can cache it."""
-        if tuned:
-            return [{"role": "system", "content": self._limits()}]
-        system = f"{_PHYSICS}\n{self._limits()}\n{self.instructions()}"
-        shown = [message for example in examples for message in self.exchange(*example)]
+        parts = {
+            "physics": _PHYSICS + _CHILLER * self.frame.chiller,
+            "limits": self._limits(),
+            "instructions": self.instructions(),
+        }
+        default = parts["limits"] if tuned else "\n".join(parts.values())
+        shown = (
+            []
+            if tuned
+            else [each for one in examples if self.sees(one[0]) for each in self.exchange(*one)]
+        )
+        system = self._prompt.prefix(self.frame, default, parts)
         return [{"role": "system", "content": system}, *shown]
 
     def ask(self, view: View) -> Message:
-        return {"role": "user", "content": self.question(view)}
+        return {
+            "role": "user",
+            "content": self._prompt.state(self.frame, self.question(view), view),
+        }
 
     def exchange(self, view: View, action: Action) -> list[Message]:
         answer = json.dumps(self._encode(view, action), separators=(",", ":"), ensure_ascii=False)
@@ -82,20 +98,19 @@ class Form(ABC):
 
     def _limits(self) -> str:
         frame = self.frame
-        target_c, ceiling_c = celsius(frame.target_k), celsius(frame.target_k + frame.band_k)
+        target_c, ceiling_c = celsius(frame.target_k), celsius(frame.aim_k)
         aim = f"Hold {target_c:g} C."
         if frame.saving:
             aim = f"Save power. Hold the hottest branch at {target_c:g} C, under {ceiling_c:g} C."
+            if frame.chip_ceiling_k:
+                aim += f" Keep chips under {celsius(frame.chip_ceiling_k):g} C."
+        datum = "C" if frame.absolute else "K over wet bulb"
         ranges = {
             "supply": "Supply {:g}-{:g} C.".format(*map(celsius, frame.supply_k)),
             "dp": "Pressure {:g}-{:g} kPa.".format(*frame.dp_kpa),
-            "tower": "Tower {:g}-{:g} K over wet bulb.".format(*frame.approach_k),
+            "tower": "Tower {:g}-{:g} ".format(*frame.approach_k) + f"{datum}.",
         }
         return " ".join([aim, *(text for name, text in ranges.items() if self.offers(name))])
-
-
-def celsius(kelvin: float) -> float:
-    return round(kelvin - coldloop.ZERO_C_K, 6)
 
 
 def clip(value: float, bounds: tuple[float, float]) -> float:

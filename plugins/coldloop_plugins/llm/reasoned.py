@@ -7,16 +7,20 @@ from coldloop_plugins.llm.form import (
     TOP_TOWER_LEVEL,
     Form,
     Json,
-    celsius,
     clip,
     from_level,
     record,
     shares,
     to_level,
 )
-from coldloop_plugins.llm.terms import GOALS_K, Action, Cdu, Setting, View
+from coldloop_plugins.llm.terms import GOALS_K, Action, Cdu, Setting, View, celsius
 
 MAX_REASONING = 500
+_MODES = {
+    coldloop.Mode.CONTROL: "",
+    coldloop.Mode.OBSERVE: " The BMS runs it, but it needs the tower's water.",
+    coldloop.Mode.OUT: " It is out of service.",
+}
 
 
 class Reasoned(Form):
@@ -37,10 +41,10 @@ class Reasoned(Form):
         )
 
     def question(self, view: View) -> str:
-        weather = (
-            f"Wet bulb {_celsius([view.wet_bulb_k])} C. "
-            f"Tower water {_celsius([view.tower_temperature_k])} C."
-        )
+        air = f"Wet bulb {_celsius([view.wet_bulb_k])} C."
+        if self.frame.absolute and view.dry_bulb_k:
+            air = f"Outdoor air {_celsius([view.dry_bulb_k])} C."
+        weather = f"{air} Tower water {_celsius([view.tower_temperature_k])} C."
         return "\n".join([weather, *map(self._state, view.cdus)])
 
     def schema(self, view: View) -> Json:
@@ -76,15 +80,21 @@ class Reasoned(Form):
         return Action(settings, approach_k, reply["reasoning"])
 
     def _state(self, cdu: Cdu) -> str:
-        standing = self.frame.standing(cdu.known_k)
-        label = "unknown" if standing == "unknown" else f"{standing} target"
+        side = self.frame.side(cdu)
+        label = "unknown" if side == "unknown" else f"{side} target"
         heats = " ".join("?" if w is None else f"{w / 1000:.0f}" for w in cdu.powers_w)
         trend = cdu.trend
         if cdu.trend_k_per_s is not None and trend != "steady":
             trend += f" {abs(cdu.trend_k_per_s) * 60:.1f} K/min"
+        more = ""
+        if self.frame.chip_ceiling_k:
+            more += f" Hottest chip {_celsius([cdu.chip_k])} C."
+        if cdu.announced_w:
+            more += f" A job adds {cdu.announced_w / 1000:.0f} kW in {cdu.announced_in_s:.0f} s."
         return (
             f"CDU {cdu.name}: branches {_celsius(cdu.temperatures_k)} C, {label}, {trend}; heat "
             f"{heats} kW; supply {celsius(cdu.supply_k):.0f} C, {cdu.dp_kpa:.0f} kPa."
+            f"{more}{_MODES[cdu.mode]}"
         )
 
     def _cdu_schema(self, cdu: Cdu) -> Json:

@@ -1,5 +1,6 @@
 """Loads a policy file, holds it to the contract and the site, and runs it."""
 
+import glob
 import json
 import os
 from collections.abc import Iterable
@@ -10,6 +11,8 @@ import numpy as np
 
 import coldloop
 from coldloop import InputError
+from coldloop.model import Hall, Origin
+from coldloop.text import plain
 from coldloop_plugins.ppo.contract import (
     BRANCH,
     CABINET_OUTPUTS,
@@ -19,6 +22,7 @@ from coldloop_plugins.ppo.contract import (
     META_OUTPUTS,
     METADATA_KEY,
     Metadata,
+    Size,
     Tensors,
 )
 
@@ -27,6 +31,8 @@ SHIPPED = {
     name: Path(__file__).parent / "policies" / f"{name}.onnx"
     for name in ("tuned", "tuned-energy", "paper")
 }
+#: So many times beyond the pressures and loads of its training, a hall is another hall.
+_LEEWAY = 1.5
 _REMAKE = "Make one with `coldloop train`, or see the contract in docs/ppo.md."
 
 
@@ -36,6 +42,8 @@ class Policy:
     def __init__(self, path: Path) -> None:
         self.path = path
         self._session = _open(path)
+        #: With the file of weights that torch writes beside a graph, if there is one.
+        self.files = (path, *path.parent.glob(f"{glob.escape(path.stem)}*.data"))
         self.metadata = self._read_metadata()
         self._shapes = {tensor.name: tensor.shape for tensor in self._session.get_inputs()}
         self._check_inputs()
@@ -58,8 +66,15 @@ class Policy:
         if lacking:
             raise InputError(
                 f"{self.path} needs {' and '.join(lacking)}, which the site lacks. "
-                "Map what is missing, or choose another controller."
+                "Map what is missing, make a policy for this hall with `coldloop train`, or "
+                "choose another controller."
             )
+        if self._shapes.keys() & Size.model_fields.keys() or self.metadata.cdus:
+            for name in (cdu for cdu in site.cdus if cdu not in self.metadata.cdus):
+                raise InputError(
+                    f"{self.path} was made for a hall that has no CDU {name}. "
+                    "Make a policy for this one with `coldloop train`."
+                )
         counts = set(site.branch_counts.tolist())
         for name, shape in self._shapes.items():
             if len(shape) == BRANCH and isinstance(shape[-1], int) and counts != {shape[-1]}:
@@ -75,6 +90,38 @@ class Policy:
                 f"{self.path} has no branch_present input, so it cannot serve CDUs with different "
                 'numbers of branches. Use policy = "tuned", which can.'
             )
+
+    def misgivings(
+        self,
+        model: Hall,
+        limits: coldloop.Limits,
+        objective: coldloop.Objective,
+        most_load_w: float = 0.0,
+    ) -> str:
+        """How the site differs from the hall that it was trained on. Empty if it does not."""
+        hall, (least_kpa, most_kpa) = self.metadata.hall, limits.dp_kpa
+        site, found = model.site, []
+        # Frontier's model is what a config gets that says nothing of its hall.
+        described = model.origin is not Origin.FRONTIER
+        if described:
+            most_load_w = max(most_load_w, site.sum_by_cdu(model.full_load_w).max())
+        if objective.chip_ceiling_k and "chip_temperature_k" not in self._shapes:
+            found += ["it does not watch the chips"] * ("chip_temperature" in site.sensors)
+        if hall is not None:
+            if described and model.rejection != hall.rejection:
+                found.append(f'it knows model.rejection = "{plain(hall.rejection, 20)}"')
+            if ("chiller_power" in site.sensors or model.has_chiller) and not hall.chiller:
+                found.append("it knows no chiller")
+            if most_kpa > _LEEWAY * hall.dp_kpa[1] or least_kpa < hall.dp_kpa[0] / _LEEWAY:
+                found.append("it knows pressures of {:g} to {:g} kPa".format(*hall.dp_kpa))
+            if most_load_w > _LEEWAY * hall.cdu_load_w:
+                found.append(f"it knows loads of up to {hall.cdu_load_w / 1e3:,.0f} kW a CDU")
+        if not found:
+            return ""
+        return (
+            f"The policy {self.path.name} was not made for this hall: {', and '.join(found)}. "
+            "Make one with `coldloop train` and this config, or choose another controller."
+        )
 
     def _read_metadata(self) -> Metadata:
         text = self._session.get_modelmeta().custom_metadata_map.get(METADATA_KEY, "")
@@ -144,8 +191,14 @@ def _open(path: Path) -> Any:
     options.intra_op_num_threads = options.inter_op_num_threads = 1
     options.log_severity_level = 4
     try:
-        return onnxruntime.InferenceSession(path.read_bytes(), options, ["CPUExecutionProvider"])
+        # By its path, so that weights in a file beside it are found.
+        return onnxruntime.InferenceSession(path, options, ["CPUExecutionProvider"])
     except Exception as error:  # As in `_run`.
+        if "external" in str(error).lower():
+            raise InputError(
+                f"{path} keeps its weights in another file, which cannot be read "
+                f"({str(error)[-200:]}). Copy that file too, into the same folder."
+            ) from None
         raise InputError(
             f"{path} is corrupt, or not an ONNX file ({str(error)[:200]}). {_REMAKE}"
         ) from None

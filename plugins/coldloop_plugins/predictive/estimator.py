@@ -1,225 +1,303 @@
-"""Runs the twin beside the plant, corrects it from the readings, and scores its predictions."""
+"""Corrects the hall's model from the readings, and scores its predictions."""
 
 import math
-from dataclasses import fields, replace
+from typing import Any
 
 import numpy as np
 
-from coldloop import Floats, Observation, Setpoints, Site
-from coldloop.twin import Outputs, State, Twin, nominal_power_w
-from coldloop_plugins.predictive.learning import BranchCorrections, SharedFactors, fade
-from coldloop_plugins.predictive.plant import DESIGN_W, FACTORS, PIVOT_KPA, Plant
+from coldloop import Bools, Floats, Observation
+from coldloop.model import Exchange, Hall
+from coldloop_plugins.predictive import learning
+from coldloop_plugins.predictive.learning import OFFSET, Kalman, fade, like
+from coldloop_plugins.predictive.prior import design_w, exchanger_doubt, is_the_sites
+from coldloop_plugins.predictive.pumps import PumpLag
+from coldloop_plugins.predictive.readings import Readings, Sample
 
-# What is assumed of a central plant that has no sensors: an easy tower, and at first, water
-# a little colder than the supply setpoint.
-_UNSEEN_AIR_K, _UNSEEN_APPROACH_K, _UNSEEN_WATER_K = 290.0, 10.0, 3.0
-_WATER_S, _WATER_RANGE_K = 400.0, (275.0, 330.0)
-_SIZE_RANGE = (0.01, 100.0)
-_RESIZE_S = 900.0
+_PERIOD_S = 120.0
+# An error lasts for about this long, so readings closer together than this say little more.
+_INDEPENDENT_S = 300.0
 _ERROR_MEMORY_S = 600.0
-# A moving temperature is forgiven an error of timing of about this much.
-_TIMING_S, _MOST_FORGIVEN_K = 60.0, 4.0
-# The twin's tower may differ from the real one by this much, which is what it learns from.
-_TOWER_SLACK_K = 1.0
-_SENSOR_K = 0.3
-_POWER_SPREAD = 0.1
-#: After a longer silence, the twin's state is worth less than a fresh steady one.
-LONGEST_GAP_S = 900.0
+_SENSOR_K, _CHIP_SENSOR_K, _METER = 0.1, 0.3, 0.1
+#: A supply this far over its setpoint shows what the exchanger can do, and no more.
+_STARVED_K, _PLAINLY_STARVED_K, _LIGHT = 0.3, 2.0, 0.45
+#: No branch carries this many times a usual full load: its water would be near boiling.
+_WILD = 5.0
+_NEARLY_OPEN = 0.88
+_TELLING_K, _SIZE_RANGE = 0.6, (0.01, 100.0)
+#: How much slower than its model the hall may be to answer, and its racks quicker to warm.
+_SLUGGISH = {"valve_lag_s": 1.0, "pump_lag_s": 1.0, "fan_lag_s": 0.5, "cabinet_kg": -0.5}
+#: The part for the pumps, where their pressure shows how quick they are.
+_MEASURED = 0.4
+_SLUGGISH_BY = {"fitted": 0.4, "written": 0.4, "described": 0.6, "frontier": 0.15}
 
 
 class Estimator:
-    def __init__(self, site: Site, seen: Observation, tolerance_k: float) -> None:
-        self._site, self._tolerance_k = site, tolerance_k
-        self._factors = SharedFactors()
-        self._size = np.ones(site.n_cdus)
-        # Sites sense pressure across different parts of the loop, so its scale is the limits'.
-        middle_kpa = sum(seen.limits.dp_kpa) / 2
-        self._kpa = 1.0 if 25 <= middle_kpa <= 38 else middle_kpa / PIVOT_KPA
-        self._water_k = float(seen.command.supply_k.min()) - _UNSEEN_WATER_K
-        self._air_k = math.nan
-        self._squared_error = np.zeros(site.n_cdus)
+    """`hall` is the best guess. `wary` is the worse one that the ceilings are kept on."""
 
-        self.corrections = BranchCorrections(site.n_branches)
-        self._metered_w = np.zeros(site.n_branches)
-        #: The CDUs whose predictions have been poor, and those that lack a reading now.
-        self.lost, self.blind = np.zeros((2, site.n_cdus), bool)
-        self._unmet = np.ones(site.n_cdus, bool)
-        self.restart(seen)
+    def __init__(self, prior: Hall, fitted_to: frozenset[str], tolerance_k: float) -> None:
+        """`fitted_to` are the sensors that the fit had, if there was one."""
+        site, fitted = prior.site, prior.fitted
+        self.site, self._prior, self._tolerance_k = site, prior, tolerance_k
+        self.readings = Readings(prior)
+        self.branches = Kalman(learning.BRANCH, (site.n_branches,), fitted)
+        self.chips = Kalman(learning.CHIP, (site.n_branches,), fitted)
+        self.cdus = Kalman(learning.CDU, (site.n_cdus,), fitted)
+        if fitted and prior.doubt.sd:
+            self.cdus.narrowed(exchanger_doubt(prior))
+        self._fitted_to = fitted_to
+        self._pumps = PumpLag(prior)
+        self.central = Kalman(learning.CENTRAL, (), fitted)
+        #: Each CDU's size over the prior's, or NaN until its rise has been large enough to tell.
+        self.size = np.full(site.n_cdus, 1.0 if is_the_sites(prior) else np.nan)
+        #: The recent error of each CDU's worst branch, as a root mean square.
+        self.error_k = np.zeros(site.n_cdus)
+        #: The CDUs whose predictions have been poor.
+        self.lost = np.zeros(site.n_cdus, bool)
+        self._starved_for = np.zeros(site.n_cdus)
+        self._waited_s = 0.0
+        self._rebuild()
 
-    @property
-    def error_k(self) -> Floats:
-        """The recent error of each CDU's worst branch, as a root mean square."""
-        return np.sqrt(self._squared_error)
+    def save(self) -> dict[str, Any]:
+        filters = {name: [each.mean, each.covariance] for name, each in self._filters().items()}
+        return {
+            "prior": self._prior.fingerprint,
+            "size": self.size,
+            "filters": filters,
+            "pumps": self._pumps.save(),
+        }
 
-    @property
-    def power_w(self) -> Floats:
-        """Each branch's last known power, bounded so that a wild meter does not boil the twin."""
-        most_w: Floats = 3 * DESIGN_W / self._site.per_branch(self._size)
-        return np.fmin(self._metered_w, most_w)
+    def restore(self, state: dict[str, Any]) -> bool:
+        """Corrections to one model say nothing of another, such as a new fit."""
+        if state["prior"] != self._prior.fingerprint:
+            return False
+        self.size = np.reshape(state["size"], self.size.shape).astype(float)
+        self._pumps.restore(state["pumps"])
+        for name, each in self._filters().items():
+            mean, covariance = state["filters"][name]
+            each.mean, each.covariance = like(each.mean, mean), like(each.covariance, covariance)
+        self._rebuild()
+        return True
 
-    @property
-    def state(self) -> State:
-        return State(**{f.name: getattr(self._twin.state, f.name)[0] for f in fields(State)})
+    def _filters(self) -> dict[str, Kalman]:
+        return {name: getattr(self, name) for name in ("branches", "chips", "cdus", "central")}
 
-    def restart(self, seen: Observation) -> None:
-        """Takes the plant to be at rest, and keeps all that was learned."""
-        self._take(seen)
-        self._first_sizes(seen)
-        plants = self._plants()
-        self._twin = Twin(self._site, plants.parameters, (len(FACTORS) + 1,), resolution_s=15.0)
-        self._twin.settle(plants.as_twin(self.held), plants.sized(self.power_w), self.wet_bulb_k)
-        self._recent_k = self._twin.state.branch_k[0]
+    def _rebuild(self) -> None:
+        rated_w = self.site.sum_by_cdu(self._prior.full_load_w)
+        self._sized = self._prior.resized(rated_w * np.nan_to_num(self.size, nan=1.0))
+        self._correct()
 
     def update(self, seen: Observation, dt_s: float) -> None:
-        site, before_w = self._site, self.power_w
-        self._take(seen)
-        if (self._unmet & ~self.blind).any():
-            self.restart(seen)
-            return
-        plants = self._plants()
-        self._twin.parameters = plants.parameters
-        power_w = plants.sized((before_w + self.power_w) / 2)
-        out = self._twin.step(plants.as_twin(self.held), power_w, self.wet_bulb_k, dt_s)
+        """A `dt_s` of infinity marks a first reading, or the first after a gap."""
+        self.readings.take(seen, self.hall, self.lags_s.branch, self._most_w, dt_s)
+        if "dp" in self.site.actuators and "pressure" in self.site.sensors:
+            self._pumps.update(seen, dt_s)
+        if np.isnan(self.size).any():
+            self._resize()
+        self._waited_s += _PERIOD_S if dt_s == math.inf else dt_s
+        if self._waited_s >= _PERIOD_S - 1e-6:
+            self._learn(self._waited_s)
+            self._correct()
+            self._waited_s = 0.0
 
-        supply_k = site.per_branch(out.supply_temperature_k)
-        rise_k, twin_k = out.branch_temperature_k - supply_k, out.branch_temperature_k[0]
-        moved_k = np.abs(twin_k - self._recent_k)
-        self._recent_k = self._recent_k + fade(dt_s, _TIMING_S) * (twin_k - self._recent_k)
-        measured_k = np.where(site.per_branch(self.blind), np.nan, seen.branch_temperature_k)
-        above_k = measured_k - supply_k[0]
+    @property
+    def air_k(self) -> tuple[Floats, Floats]:
+        """The wet and the dry bulb, as the central plant behaves."""
+        recent, offset_k = self.readings.now, self.central[OFFSET]
+        return recent.wet_bulb_k + offset_k, recent.dry_bulb_k + offset_k
 
-        missed_k = np.abs(above_k - self.corrections.as_predicted_k(rise_k[0]))
-        missed_k -= np.minimum(moved_k, _MOST_FORGIVEN_K)
-        self._score(site.max_by_cdu(np.maximum(missed_k, 0.0)), dt_s)
-        branch_k = supply_k + self.corrections.above_supply_k(rise_k)
-        self._learn_factors(seen, plants, replace(out, branch_temperature_k=branch_k), dt_s)
-        spread_k = np.hypot(_SENSOR_K, moved_k)
-        self.corrections.learn(rise_k[0], above_k, spread_k, site.per_branch(self.lost), dt_s)
-        if "tower" not in site.actuators and math.isnan(seen.tower_temperature_k):
-            unexplained_k = above_k - self.corrections.gain * rise_k[0]
-            self._infer_water(seen, out.supply_temperature_k[0], unexplained_k, dt_s)
-        self._tether(seen.tower_temperature_k)
-        self._resize(dt_s)
+    @property
+    def water_k(self) -> float:
+        now = self.readings.now
+        return float(now.tower_k if np.isnan(now.water_k) else now.water_k)
 
-    def _plants(self) -> Plant:
-        self.plant = Plant(self._site, self._factors.best(), self._size, self._kpa)
-        return Plant(self._site, self._factors.with_neighbours(), self._size, self._kpa)
+    def supply_k(self, at: Sample) -> Floats:
+        """As measured; or else its setpoint, if the facility water allows."""
+        if not np.isnan(at.supply_k).any():
+            return at.supply_k
+        return np.where(np.isnan(at.supply_k), self._exchange(self.hall, at).supply_k, at.supply_k)
 
-    def _take(self, seen: Observation) -> None:
-        """The twin's inputs. One that is unknown keeps its last value."""
-        site = self._site
-        self.blind = site.any_by_cdu(np.isnan(seen.branch_power_w + seen.branch_temperature_k))
-        self._metered_w = np.where(
-            np.isnan(seen.branch_power_w), self._metered_w, seen.branch_power_w
-        )
-        self._air_k = _first_known(seen.wet_bulb_k, self._air_k)
-        self._water_k = _first_known(seen.tower_temperature_k, self._water_k)
-        steered = "tower" in site.actuators
-        easy_k = _UNSEEN_AIR_K if steered else self._water_k - _UNSEEN_APPROACH_K
-        self.wet_bulb_k = _first_known(self._air_k, easy_k)
+    def factors(self) -> dict[str, float]:
+        logs = {name: each[name].mean() for each in self._filters().values() for name in each.names}
+        logs["pump_lag_s"] = np.log(self._pumps.lag_s / self._prior.pump_lag_s).mean()
+        return {name: round(math.exp(log), 3) for name, log in logs.items() if name != OFFSET}
 
-        # What the site does not let us write is taken to stay as it is.
-        rest, offered, command = Setpoints.resting(site, 0.0), site.actuators, seen.command
-        self.held = Setpoints(
-            command.supply_k if "supply" in offered else rest.supply_k,
-            command.dp_kpa if "dp" in offered else rest.dp_kpa * self._kpa,
-            command.valves if "valve" in offered else rest.valves,
-            command.tower_k if steered else np.asarray(self._water_k),
-        )
+    def _correct(self) -> None:
+        site, sized = self.site, self._sized
+        flows = np.exp(self.branches["flow"])
+        factors = {name: np.exp(self.central[name]) for name in self.central.names[1:]}
+        factors |= {
+            "flow": site.sum_by_cdu(flows * sized.physics.natural),
+            "branch_flow": flows,
+            "pump_lag_s": self._pumps.lag_s / sized.pump_lag_s,
+            "chips": np.exp(self.chips["chips"]),
+            "exchanger": np.exp(self.cdus["exchanger"]),
+        }
+        # These belong to a CDU, whose branches pool what each has learned.
+        for each in self.branches, self.chips:
+            pooled = site.mean_by_cdu(each.mean[:, 2:].T)
+            each.mean[:, 2:] = site.per_branch(pooled).T
+            factors |= dict(zip(each.names[2:], np.exp(pooled), strict=True))
+        self.hall = sized.scaled(factors, each=True)
+        by = _SLUGGISH_BY[sized.origin]
+        worse = {name: np.exp(by * part) for name, part in _SLUGGISH.items()}
+        if "pressure" in site.sensors:
+            worse["pump_lag_s"] = np.exp(by * _MEASURED)
+        worse["exchanger"] = np.exp(-np.sqrt(self.cdus.covariance[:, 0, 0]))
+        self.wary = self.hall.scaled(worse, each=True)
+        self.lags_s = self.hall.physics.lags_s
+        self.design_w = design_w(self.hall)
+        most_w = site.per_branch(np.where(np.isnan(self.size), np.inf, _WILD * self.design_w))
+        self._most_w = most_w * self.hall.physics.natural
 
-    def _infer_water(
-        self, seen: Observation, supply_k: Floats, above_k: Floats, dt_s: float
+    def _resize(self) -> None:
+        """Sizes each CDU by the first rise that is large enough to tell."""
+        site, now = self.site, self.readings.now
+        supply_k = np.where(np.isnan(now.supply_k), now.supply_set_k, now.supply_k)
+        rise_k = site.mean_by_cdu(now.branch_k) - supply_k
+        expected_k = site.mean_by_cdu(self.hall.physics.rise(now.felt_w, now.dp_kpa, now.valves)[0])
+        telling = np.isnan(self.size) & (rise_k > _TELLING_K) & (expected_k > 0.02)
+        telling &= ~self.readings.blind
+        if telling.any():
+            size = np.clip(expected_k / np.fmax(rise_k, _TELLING_K), *_SIZE_RANGE)
+            # A hall that is not at rest is easily off by this much, which is left to the filters.
+            self.size = np.where(telling, np.where(abs(np.log(size)) < 0.3, 1.0, size), self.size)
+            self._rebuild()
+
+    def _learn(self, dt_s: float) -> None:
+        for each in self._filters().values():
+            each.age(dt_s)
+        halls, calm, recent = learning.nudged(self.hall), self.readings.calm, self.readings.recent
+        weight = fade(dt_s, _INDEPENDENT_S)
+        supply_k = self.supply_k(calm)
+        self._learn_racks(halls, calm, recent, supply_k, dt_s)
+        self._learn_exchangers(halls, calm, recent, weight)
+        if "tower" in self.site.actuators or "pump_power" in self.site.sensors:
+            self._learn_central(halls, calm, recent, supply_k, weight)
+
+    def _learn_racks(
+        self, halls: Hall, calm: Sample, recent: Sample, supply_k: Floats, dt_s: float
     ) -> None:
-        """Where nothing tells how warm the facility's water is, the supply temperatures do."""
-        unsensed_k = self._site.mean_by_cdu(above_k)
-        error_k = np.where(
-            np.isnan(seen.supply_temperature_k), unsensed_k, seen.supply_temperature_k - supply_k
-        )
-        wide_open = self._twin.state.opening[0] > 0.9
-        telling = np.isfinite(error_k) & (wide_open | (error_k > 2 * _SENSOR_K))
-        pull_k = np.where(telling, np.clip(error_k, -3.0, 3.0), 0.0).mean()
-        water_k = self._water_k + fade(dt_s, _WATER_S) * pull_k
-        self._water_k = float(np.clip(water_k, *_WATER_RANGE_K))
+        site, weight = self.site, fade(dt_s, _INDEPENDENT_S)
+        rise_k, chip_k = halls.physics.rise(calm.felt_w, calm.dp_kpa, calm.valves)
+        inlet_k = site.per_branch(np.where(self.readings.blind, np.nan, supply_k))
+        # What is still moving is forgiven an error of timing.
+        moving = np.abs(recent.felt_w - calm.felt_w) / (np.maximum(recent.felt_w, calm.felt_w) + 1)
+        moving += site.per_branch(np.abs(recent.dp_kpa / np.maximum(calm.dp_kpa, 1.0) - 1))
+        shifted_k = site.per_branch(np.nan_to_num(np.abs(recent.supply_k - calm.supply_k)))
+        slack_k = 0.7 * (moving * rise_k[0] + shifted_k)
 
-    def _first_sizes(self, seen: Observation) -> None:
-        """Sizes each CDU when it is first read, by its rise, if that is large enough to tell."""
-        self._plants()
-        site, plant = self._site, self.plant
-        held = plant.as_twin(self.held)
-        twin_k = plant.settled(held, site.sum_by_cdu(self._metered_w), self.wet_bulb_k)
-        sensed_k = seen.supply_temperature_k
-        supply_k = np.where(np.isnan(sensed_k), twin_k.supply_temperature_k, sensed_k)
-        rise_k = site.mean_by_cdu(seen.branch_temperature_k) - supply_k
-        expected_k = site.mean_by_cdu(
-            plant.rise_k(plant.mixed(self._metered_w), held.dp_kpa, held.valves)
-        )
-        telling = (rise_k > 1.0) & (expected_k > 0.02) & self._unmet & ~self.blind
-        size = np.divide(rise_k, expected_k, out=self._size.copy(), where=telling)
-        self._unmet = self._unmet & self.blind
-        self._size = np.clip(size, *_SIZE_RANGE)
+        error_k = calm.branch_k - inlet_k - rise_k[0] - self.branches[OFFSET]
+        slopes = self.branches.slopes(rise_k)
+        unsure_k = np.sqrt(np.vecdot(np.vecdot(self.branches.covariance, slopes[:, None]), slopes))
+        missed_k = np.maximum(np.abs(error_k) - slack_k - unsure_k, 0.0)
+        self._score(site.max_by_cdu(missed_k), dt_s)
+        self.branches.doubt(missed_k > 3 * _SENSOR_K, fade(dt_s, _ERROR_MEMORY_S))
+        self.branches.learn(slopes, error_k, (_SENSOR_K + slack_k) ** 2 / weight)
+        self.branches.weigh(slopes, rise_k[0])
+        if halls.physics.has_chips:
+            error_k = calm.chip_k - inlet_k - chip_k[0] - self.chips[OFFSET]
+            spread_k = _CHIP_SENSOR_K + moving * chip_k[0] + shifted_k
+            self.chips.doubt(np.abs(error_k) > 3 * spread_k, fade(dt_s, _ERROR_MEMORY_S))
+            self.chips.learn(slopes := self.chips.slopes(chip_k), error_k, spread_k**2 / weight)
+            self.chips.weigh(slopes, chip_k[0])
 
     def _score(self, missed_k: Floats, dt_s: float) -> None:
         # The bound lets one wild reading lose a CDU at once, but not for hours.
         squared = np.minimum(missed_k, 5 * self._tolerance_k) ** 2
-        change = np.nan_to_num(squared - self._squared_error)
-        self._squared_error = self._squared_error + fade(dt_s, _ERROR_MEMORY_S) * change
+        change = np.nan_to_num(squared - self.error_k**2)
+        self.error_k = np.sqrt(self.error_k**2 + fade(dt_s, _ERROR_MEMORY_S) * change)
         self.lost = self.error_k > np.where(self.lost, 0.5, 1.0) * self._tolerance_k
 
-    def _learn_factors(self, seen: Observation, plants: Plant, out: Outputs, dt_s: float) -> None:
-        site = self._site
-        fans = plants.factor["fan_power"]
+    def _exchange(self, hall: Hall, at: Sample) -> Exchange:
+        physics = hall.physics
+        heat_w = physics.cdu_heat_w(at.felt_w, at.dp_kpa)
+        water_k = at.tower_k if np.isnan(at.water_k) else at.water_k
+        inlet_k = physics.inlet_k(heat_w.sum(-1), water_k)
+        supply_k = np.where(np.isnan(at.supply_k), at.supply_set_k, at.supply_k)
+        return physics.exchange(heat_w, at.dp_kpa, supply_k, inlet_k)
+
+    def _learn_exchangers(self, halls: Hall, calm: Sample, recent: Sample, weight: float) -> None:
+        """A supply that holds its setpoint shows only that the exchanger can do at least that."""
+        readings, by_cdu = self.readings, self.site.sum_by_cdu
+        taken = self._exchange(halls, calm)
+        coldest_k = taken.coldest_k
+        error_k = np.where(readings.blind | self.lost, np.nan, calm.supply_k - coldest_k[0])
+        over_k = np.minimum(
+            calm.supply_k - calm.supply_set_k, recent.supply_k - recent.supply_set_k
+        )
+        # Under a light load a valve's loop is so slow that it looks as if it had no more to give.
+        light = by_cdu(calm.felt_w) < _LIGHT * self.design_w
+        starved: Bools = over_k > np.where(light, _PLAINLY_STARVED_K, _STARVED_K)
+        starved = np.where(
+            np.isnan(calm.valve), starved, np.minimum(calm.valve, recent.valve) > 0.96
+        )
+        if "supply" not in self.site.actuators:
+            holding = ~(calm.valve > 0.96) & (error_k > 1.5) | (over_k < 0)
+            moved_k = np.where(holding, calm.supply_k - readings.their_supply_k, 0.0)
+            readings.their_supply_k = readings.their_supply_k + weight * moved_k
+            starved &= ~holding
+        self._starved_for = np.where(starved, self._starved_for + weight, 0.0)
+        error_k = np.where((self._starved_for > 0.6) | (error_k < 0), error_k, np.nan)
+        if np.isnan(calm.water_k) and "tower" not in self.site.actuators:
+            # With no sensor on the facility water, that is the likelier thing to be wrong.
+            if np.isfinite(error_k).any():
+                readings.their_water_k += weight * float(np.clip(np.nanmean(error_k), -3.0, 3.0))
+            return
+        moved_k = np.abs(recent.supply_k - calm.supply_k) + np.abs(recent.tower_k - calm.tower_k)
+        moved_k += 10 * by_cdu(np.abs(recent.felt_w - calm.felt_w)) / self.design_w
+        spread_k = 2 * _SENSOR_K + 3 * moved_k
+        self.cdus.doubt(error_k > 2 * spread_k, weight)
+        self.cdus.learn(self.cdus.slopes(coldest_k), error_k, spread_k**2 / weight)
+        if self.hall.throttled and "primary_valve" in self._fitted_to:
+            # A valve that is nearly wide open shows how much is left, since its curve is known.
+            opening = halls.physics.primary_valve(taken.duty, taken.primary_w_per_k)
+            telling = (calm.valve > _NEARLY_OPEN) & (opening[0] < 1) & ~starved & ~self.lost
+            error = np.where(telling & ~readings.blind, calm.valve - opening[0], np.nan)
+            spread = 0.005 + 0.2 * (1 - calm.valve) + 0.05 * moved_k
+            self.cdus.learn(self.cdus.slopes(opening), error, spread**2 / weight)
+        elif self.hall.throttled:
+            # Whatever its curve, a valve passes no more of the full flow than it is open.
+            share = np.log(taken.primary_w_per_k / halls.physics.most_primary)
+            error = np.log(np.maximum(calm.valve, 0.05)) - share[0]
+            error = np.where(light | self.lost | readings.blind | (error > 0), np.nan, error)
+            self.cdus.learn(self.cdus.slopes(share), error, (_METER + moved_k) ** 2 / weight, False)
+
+    def _learn_central(
+        self, halls: Hall, calm: Sample, recent: Sample, supply_k: Floats, weight: float
+    ) -> None:
+        physics, sensors = halls.physics, self.site.sensors
+        heat_w = physics.cdu_heat_w(calm.felt_w, calm.dp_kpa)
+        total_w = heat_w.sum(-1)
+        water_k = calm.tower_k if np.isnan(calm.water_k) else calm.water_k
+        taken = physics.exchange(heat_w, calm.dp_kpa, supply_k, physics.inlet_k(total_w, water_k))
+        # The first hall is tried twice, the second time in warmer air.
+        air_k = self.central[OFFSET] + np.array([[0.0], [0.3]])
+        plant = physics.central(
+            total_w,
+            taken.primary_w_per_k.sum(-1),
+            calm.tower_k,
+            calm.wet_bulb_k + air_k,
+            calm.dry_bulb_k + air_k,
+        )
+        cdu_pumps_w = physics.cdu_pump_w(calm.dp_kpa).sum(-1) + 0 * air_k
+        pumps_w = plant.pump_w + cdu_pumps_w * ("cdu_pump_power" not in sensors)
         # Powers are compared as ratios, lifted so that a fan at rest has one too.
-        lift_w = 0.03 * nominal_power_w(site) * fans[0]
-        # Only their own scales learn from them: an odd fan curve must not pass for a weak tower.
-        fans_w = fans * out.fan_power_w[0]
-        pumps_w = plants.factor["pump_power"] * out.pump_power_w[0]
-        steered = "tower" in site.actuators
-        # A sensor of each kind counts as much, however many of them the site has.
-        kinds = (
-            (
-                out.branch_temperature_k,
-                np.where(site.per_branch(self.blind), np.nan, seen.branch_temperature_k),
-                _SENSOR_K * math.sqrt(site.n_branches),
-            ),
-            (
-                out.supply_temperature_k,
-                np.where(self.blind, np.nan, seen.supply_temperature_k),
-                _SENSOR_K * math.sqrt(site.n_cdus),
-            ),
-            (out.tower_temperature_k, seen.tower_temperature_k if steered else np.nan, _SENSOR_K),
-            (np.log(fans_w + lift_w), np.log(seen.fan_power_w + lift_w), _POWER_SPREAD),
-            (np.log(pumps_w), np.log(np.maximum(seen.pump_power_w, 1.0)), 3 * _POWER_SPREAD),
-        )
-        self._factors.learn(
-            np.column_stack([predicted for predicted, _, _ in kinds]),
-            np.hstack([measured for _, measured, _ in kinds]),
-            np.hstack([np.full(np.size(measured), spread) for _, measured, spread in kinds]),
-            dt_s,
-        )
-
-    def _tether(self, tower_k: float) -> None:
-        """Keeps one CDU's faulty meter from warming every other CDU of the twin."""
-        state = self._twin.state
-        apart_k = np.nan_to_num(tower_k - state.basin_k[0])
-        pull_k = apart_k - np.clip(apart_k, -_TOWER_SLACK_K, _TOWER_SLACK_K)
-        self._twin.state = replace(
-            state,
-            hot_k=state.hot_k + pull_k,
-            cold_k=state.cold_k + pull_k,
-            basin_k=state.basin_k + pull_k,
-        )
-
-    def _resize(self, dt_s: float) -> None:
-        """Moves the gain that a CDU's branches share into its size, where the tower feels it."""
-        site, state = self._site, self._twin.state
-        wanted = site.mean_by_cdu(self.corrections.gain) ** fade(dt_s, _RESIZE_S)
-        size = np.clip(self._size * wanted, *_SIZE_RANGE)
-        grown, self._size = site.per_branch(size / self._size), size
-        self.corrections.hand_over(grown)
-        supply_k = site.per_branch(state.supply_k)
-        self._twin.state = replace(state, branch_k=supply_k + grown * (state.branch_k - supply_k))
-        self.plant.size = size
-
-
-def _first_known(value: float, otherwise: float) -> float:
-    return otherwise if math.isnan(value) else value
+        lift_w = 0.03 * self.hall.nominal_power_w
+        meters = [(cdu_pumps_w, calm.cdu_pump_w.sum(), 1.0), (pumps_w, calm.pump_w, 1.0)]
+        if "tower" in self.site.actuators:
+            meters += [(plant.fan_w, calm.fan_w, lift_w), (plant.chiller_w, calm.chiller_w, lift_w)]
+        pairs = [
+            (np.log(ours + by), np.log(np.maximum(meter, 0.0) + by)) for ours, meter, by in meters
+        ]
+        if "tower" in self.site.actuators:
+            pairs.append((_METER * plant.water_k / 0.3, _METER * calm.water_k / 0.3))
+        moving = abs(recent.felt_w.sum() - calm.felt_w.sum()) / (calm.felt_w.sum() + 1.0)
+        moving += abs(recent.tower_k - calm.tower_k) / 10
+        moving += np.abs(recent.supply_set_k - calm.supply_set_k).mean() / 10
+        before = self.central.mean
+        for predicted, measured in pairs:
+            if np.isfinite(measured):
+                slopes = self.central.slopes(predicted[0])
+                slopes[0] = (predicted[1, 0] - predicted[0, 0]) / 0.3
+                error = measured - predicted[0, 0] - slopes @ (self.central.mean - before)
+                self.central.learn(slopes, error, (_METER + 10 * moving) ** 2 / weight)

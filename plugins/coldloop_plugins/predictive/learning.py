@@ -1,22 +1,15 @@
-"""Two Kalman filters: one for the factors that the site shares, one for each branch's rest."""
+"""Kalman filters in a batch, and the corrections that they make to a hall."""
+
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from coldloop import Bools, Floats
-from coldloop_plugins.predictive.plant import FACTORS
+from coldloop.model import Hall
 
-_DOUBT = np.array([factor.doubt for factor in FACTORS.values()])
-_BOUNDS = np.log([(factor.least, factor.most) for factor in FACTORS.values()]).T
-_NUDGE = 0.05
-# An error lasts for about this long, so readings closer together than this say little more.
-_INDEPENDENT_S = 300.0
-_FACTORS_DRIFT_S = 2 * 86_400.0
-
-_OFFSET_K, _MOST_OFFSET_K, _OFFSET_FADES_S = 0.7, 5.0, 7200.0
-_GAIN_DOUBT, _GAIN_DRIFT_S = 0.3, 4 * 86_400.0
-_GAIN_RANGE = (0.2, 5.0)
-# A prediction is judged with the corrections of this long ago, not with those that it just led to.
-_JUDGED_S = 600.0
+_HOUR_S, _DAY_S = 3600.0, 86_400.0
+_NUDGE, _TELLING_K = 0.03, 0.1
 
 
 def fade(dt_s: float, time_constant_s: float) -> float:
@@ -24,77 +17,129 @@ def fade(dt_s: float, time_constant_s: float) -> float:
     return float(-np.expm1(-dt_s / time_constant_s))
 
 
-class SharedFactors:
-    """An extended Kalman filter on the factors' logarithms, with slopes from nudged twins."""
-
-    def __init__(self) -> None:
-        self._logs = np.zeros(len(FACTORS))
-        self._covariance = np.diag(_DOUBT**2)
-
-    def best(self) -> Floats:
-        return np.exp(self._logs)
-
-    def with_neighbours(self) -> Floats:
-        """The best factors, then a row for each with that one nudged."""
-        return np.exp(self._logs + _NUDGE * np.eye(len(FACTORS) + 1, len(FACTORS), -1))
-
-    def learn(self, predicted: Floats, measured: Floats, spread: Floats, dt_s: float) -> None:
-        """`predicted` has a row for each of `with_neighbours`. Unknown measurements are NaN."""
-        known = np.isfinite(measured)
-        slopes = (predicted[1:, known] - predicted[0, known]) / (_NUDGE * spread[known])
-        errors = np.clip((measured - predicted[0])[known] / spread[known], -4, 4)
-        drifted = self._covariance + fade(dt_s, _FACTORS_DRIFT_S) * (
-            np.diag(_DOUBT**2) - self._covariance
-        )
-        weight = fade(dt_s, _INDEPENDENT_S)
-        self._covariance = np.linalg.inv(np.linalg.inv(drifted) + weight * slopes @ slopes.T)
-        step = weight * self._covariance @ (slopes @ errors)
-        self._logs = np.clip(
-            self._logs + np.clip(step, -weight * _DOUBT, weight * _DOUBT), *_BOUNDS
-        )
+def like(old: Floats, saved: ArrayLike) -> Floats:
+    """A saved array, which must be finite and as large as the one that it replaces."""
+    return np.asarray_chkfinite(saved, float).reshape(old.shape).copy()
 
 
-class BranchCorrections:
-    """A branch's temperature is the twin's supply, plus `offset_k`, plus `gain` times its rise."""
+class Unknown(NamedTuple):
+    """The logarithm of a factor on the hall's number of that name; or else an offset, in K."""
 
-    def __init__(self, n_branches: int) -> None:
-        self.offset_k, self.gain = np.zeros(n_branches), np.ones(n_branches)
-        self._old_offset_k, self._old_gain = self.offset_k, self.gain
-        self._offsets = np.full(n_branches, _OFFSET_K**2)
-        self._gains = np.full(n_branches, _GAIN_DOUBT**2)
-        self._cross = np.zeros(n_branches)
+    #: Its standard deviation before anything has been seen: with a fitted model, and without.
+    fitted: float
+    unfitted: float
+    most: float
+    #: The time over which what was learned of it goes stale. An offset fades with it.
+    stale_s: float = 3 * _DAY_S
 
-    def above_supply_k(self, rise_k: Floats) -> Floats:
-        return self.offset_k + self.gain * rise_k
 
-    def as_predicted_k(self, rise_k: Floats) -> Floats:
-        return self._old_offset_k + self._old_gain * rise_k
+OFFSET = "offset_k"
+#: For each branch, from its rise over the supply.
+BRANCH = {
+    OFFSET: Unknown(0.2, 0.4, 5.0, 4 * _HOUR_S),
+    "flow": Unknown(0.03, 0.2, 2.5),
+    "dp_law": Unknown(0.08, 0.3, 1.0),
+    "valve_law": Unknown(0.1, 0.3, 0.9),
+    "shared_heat": Unknown(0.2, 0.7, 2.0),
+}
+#: For each branch, from its hottest chip.
+CHIP = {
+    OFFSET: Unknown(0.4, 1.0, 10.0, 4 * _HOUR_S),
+    "chips": Unknown(0.02, 0.3, 3.0),
+    "chip_law": Unknown(0.3, 0.7, 1.2),
+}
+#: For each CDU, from its supply while its primary valve is wide open.
+CDU = {"exchanger": Unknown(0.1, 0.25, 1.5)}
+#: For the site, from its power meters and its facility water. The offset is the air's.
+CENTRAL = {
+    OFFSET: Unknown(0.5, 1.0, 6.0, 2 * _HOUR_S),
+    "tower": Unknown(0.05, 0.3, 1.2),
+    "fans": Unknown(0.05, 0.7, 5.0),
+    "chiller": Unknown(0.15, 0.4, 1.0),
+    "plant_pump_w": Unknown(0.1, 0.7, 5.0),
+    "plant_pump_idle_w": Unknown(0.1, 0.7, 5.0),
+    "cdu_pump_w": Unknown(0.05, 0.7, 5.0),
+    "cdu_pump_law": Unknown(0.08, 0.15, 0.7),
+}
+_FACTORS = [name for table in (BRANCH, CHIP, CDU, CENTRAL) for name in table if name != OFFSET]
+_OF_THE_SITE = {"tower", "fans", "chiller", "plant_pump_w", "plant_pump_idle_w"}
+_NUDGES = np.exp(_NUDGE * np.eye(len(_FACTORS) + 1, len(_FACTORS), -1))
 
-    def hand_over(self, gain: Floats) -> None:
-        """The twin's rise has grown by this factor, so the correction shrinks by it."""
-        self.gain, self._old_gain = self.gain / gain, self._old_gain / gain
+
+def nudged(hall: Hall) -> Hall:
+    """A batch: the hall; then for each factor, the hall with that one a little larger."""
+    columns = zip(_FACTORS, _NUDGES.T, strict=True)
+    factors = {name: by if name in _OF_THE_SITE else by[:, None] for name, by in columns}
+    return hall.scaled(factors, each=True)
+
+
+class Kalman:
+    """A filter for each of `shape`, on the unknowns of one table."""
+
+    def __init__(self, table: dict[str, Unknown], shape: tuple[int, ...], fitted: bool) -> None:
+        self.names = list(table)
+        narrow, wide, self._most, self._stale_s = np.array(list(table.values())).T
+        self._usual, self._widest = narrow**2, np.diag(wide**2)
+        self._fades = np.array([name == OFFSET for name in table])
+        self._rows = [0 if name == OFFSET else _FACTORS.index(name) + 1 for name in table]
+        self.mean = np.zeros((*shape, len(table)))
+        self.covariance = np.tile(np.diag(self._usual) if fitted else self._widest, (*shape, 1, 1))
+        self._terms = np.zeros((2, 2, *shape))
+
+    def narrowed(self, spread: Floats) -> None:
+        """Starts from these standard deviations of its only unknown, in place of the table's."""
+        self._usual, self.covariance = spread[..., None] ** 2, spread[..., None, None] ** 2
+
+    def __getitem__(self, name: str) -> Floats:
+        return self.mean[..., self.names.index(name)]
+
+    def slopes(self, predicted: Floats) -> Floats:
+        """Of what the `nudged` halls predict, by each unknown. An offset adds to it."""
+        result: Floats = (predicted[self._rows] - predicted[0]).T / _NUDGE + self._fades
+        return result
+
+    def age(self, dt_s: float) -> None:
+        """However little was known at first, a hall changes by no more than a fit is doubted."""
+        kept = np.exp(-dt_s / self._stale_s)
+        faded = np.where(self._fades, kept, 1.0)
+        self.mean, covariance = faded * self.mean, faded[:, None] * faded * self.covariance
+        lacking = self._usual - ~self._fades * np.diagonal(covariance, axis1=-2, axis2=-1)
+        grown = (1 - kept**2) * np.maximum(lacking, 0.0)
+        self.covariance = covariance + grown[..., None] * np.eye(len(kept))
+
+    def doubt(self, changed: Bools, share: float) -> None:
+        """Opens the filters again where the hall seems to have changed."""
+        self.covariance += share * changed[..., None, None] * (self._widest - self.covariance)
 
     def learn(
-        self, rise_k: Floats, above_supply_k: Floats, spread_k: Floats, lost: Bools, dt_s: float
+        self, slopes: Floats, error: Floats, variance: Floats | float, narrows: bool = True
     ) -> None:
-        """`lost` marks branches that have been predicted badly, which are learned afresh."""
-        kept = 1 - fade(dt_s, _OFFSET_FADES_S)
-        drift = np.where(lost, fade(dt_s, _JUDGED_S), fade(dt_s, _GAIN_DRIFT_S))
-        self.offset_k = kept * self.offset_k
-        offsets = _OFFSET_K**2 + kept**2 * (self._offsets - _OFFSET_K**2)
-        gains = self._gains + drift * (_GAIN_DOUBT**2 - self._gains)
-        cross = kept * np.sqrt(1 - drift) * self._cross
+        """An error that is NaN teaches nothing, and a wild one no more than a large one."""
+        towards = np.vecdot(self.covariance, slopes[..., None, :])
+        expected = np.vecdot(towards, slopes) + variance
+        known = np.isfinite(error + expected)
+        most = 4 * np.sqrt(expected)
+        towards = np.where(known[..., None], towards, 0.0)
+        gain = towards / np.where(known, expected, 1.0)[..., None]
+        error = np.where(known, np.minimum(np.maximum(error, -most), most), 0.0)
+        self.mean = np.clip(self.mean + gain * error[..., None], -self._most, self._most)
+        if narrows:
+            self.covariance = self.covariance - gain[..., None] * towards[..., None, :]
 
-        error_k = above_supply_k - self.above_supply_k(rise_k)
-        by_offset, by_gain = offsets + cross * rise_k, cross + gains * rise_k
-        weight = np.isfinite(error_k) / (by_offset + by_gain * rise_k + spread_k**2)
-        pull = weight * np.nan_to_num(error_k)
-        self.offset_k = np.clip(self.offset_k + by_offset * pull, -_MOST_OFFSET_K, _MOST_OFFSET_K)
-        self.gain = np.clip(self.gain + by_gain * pull, *_GAIN_RANGE)
-        self._offsets = offsets - weight * by_offset**2
-        self._gains = gains - weight * by_gain**2
-        self._cross = cross - weight * by_offset * by_gain
+    def weigh(self, slopes: Floats, predicted: Floats) -> None:
+        """Works out `spread` from the way that the hall now runs, and from the first factor alone.
 
-        aged = fade(dt_s, _JUDGED_S)
-        self._old_offset_k = self._old_offset_k + aged * (self.offset_k - self._old_offset_k)
-        self._old_gain = self._old_gain + aged * (self.gain - self._old_gain)
+        The lesser counts, since a light load says little of how the factors act at a heavy one.
+        """
+        first = np.sign(slopes) * np.eye(len(self.names))[1]
+        telling = (predicted > _TELLING_K)[..., None]
+        now = slopes * ~self._fades / np.maximum(predicted, _TELLING_K)[..., None]
+        each = np.array([first, np.where(telling, now, first)])
+        towards = np.vecdot(self.covariance, each[..., None, :])
+        self._terms = np.stack([2 * towards[..., 0], np.vecdot(towards, each)], axis=1)
+
+    def spread(self, predicted: Floats) -> Floats:
+        """The standard deviation of such a prediction, offset included."""
+        least = np.minimum(*((both + own * predicted) * predicted for both, own in self._terms))
+        result: Floats = np.sqrt(np.maximum(self.covariance[..., 0, 0] + least, 0.0))
+        return result

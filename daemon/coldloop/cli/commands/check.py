@@ -12,6 +12,7 @@ def check(
     controller: options.Controller = None,
     workload: options.Workload = None,
     overrides: options.Set = None,
+    as_json: options.Json = False,
 ) -> None:
     """Check the config, the plant and the controller, without controlling anything."""
     import asyncio
@@ -20,9 +21,16 @@ def check(
 
     settings = options.settings(config, overrides, workload)
 
+    lines = []
+
     async def report() -> None:
         async for line in checkup.check(settings, controller):
-            print(plain(line), flush=True)
+            lines.append(plain(line))
+            if not as_json:
+                print(lines[-1], flush=True)
 
     asyncio.run(report())
-    print("The config is valid.")
+    if as_json:
+        options.print_json({"ok": True, "lines": lines})
+    else:
+        print("The config is valid.")

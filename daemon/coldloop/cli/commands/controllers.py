@@ -13,7 +13,7 @@ def controllers(
     """List the controllers, what each needs, and why any failed to load."""
     import asyncio
 
-    from coldloop.host.inquiry import list_controllers
+    from coldloop.host.catalogue import list_controllers
 
     rows = asyncio.run(list_controllers(options.settings(config, overrides)))
     if as_json:

@@ -3,36 +3,21 @@
 import json
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
-from typer.core import TyperCommand
 
 from coldloop.cli import options
-from coldloop.errors import InputError
+from coldloop.cli.progress import ManyValues, bar, writable
 from coldloop.text import plain
 
 if TYPE_CHECKING:
-    from coldloop.study import Study
+    from coldloop.tools.study import Study
 
 app = typer.Typer()
 
 
-class _ManyControllers(TyperCommand):
-    """Reads `--controller a b` as `--controller a --controller b`."""
-
-    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
-        spelt: list[str] = []
-        for word in args:
-            in_list = spelt[-2:-1] == ["--controller"] or "".join(spelt[-1:]).startswith(
-                "--controller="
-            )
-            a_name = not word.startswith("-") and not word.lower().endswith(".toml")
-            spelt += ["--controller", word] if in_list and a_name and "/" not in word else [word]
-        return super().parse_args(ctx, spelt)
-
-
-@app.command(cls=_ManyControllers, rich_help_panel="Compare and train")
+@app.command(cls=ManyValues, rich_help_panel="Compare and train")
 def evaluate(
     config: options.Config = None,
     controller: Annotated[
@@ -67,7 +52,7 @@ def evaluate(
         ),
     ] = None,
     bound: Annotated[
-        bool, typer.Option("--bound", help="Add the twin's steady-state bound, and `fixed`.")
+        bool, typer.Option("--bound", help="Add the twin's steady-state bound, and its yardstick.")
     ] = False,
     report: Annotated[
         Path | None, typer.Option(metavar="HTML", help="Write an offline report with plots.")
@@ -87,10 +72,8 @@ def evaluate(
     as_json: options.Json = False,
 ) -> None:
     """Compare controllers on identical episodes, through the real loop and guard."""
-    from rich.console import Console
-    from rich.progress import Progress
-
     from coldloop import study
+    from coldloop.tools.report.page import write_text
 
     settings = options.settings(config, overrides, workload)
     # The config's own period is the service's, so only one given on this line counts.
@@ -107,29 +90,19 @@ def evaluate(
         latency_s=_seconds(latency, "--latency"),
     )
     names = [name.strip() for each in controller or () for name in each.split(",") if name.strip()]
-    for option, path in (("--report", report), ("--out", out)):
-        if path is not None and (path.is_dir() or not path.absolute().parent.is_dir()):
-            raise InputError(f"{option} {path}: name a file, in a folder that exists.")
-
-    errors = Console(stderr=True)
-    with Progress(console=errors, transient=True, disable=not errors.is_terminal) as bar:
-        task = bar.add_task("Evaluating", total=1.0)
+    writable("--report", report)
+    writable("--out", out)
+    with bar("Evaluating") as progress:
         found = study.evaluate(
-            settings,
-            names,
-            plan,
-            bound=bound,
-            jobs=jobs,
-            ray=ray,
-            progress=lambda share: bar.update(task, completed=share),
+            settings, names, plan, bound=bound, jobs=jobs, ray=ray, progress=progress
         )
     _show(found, as_json)
     if out is not None:
-        _write(out, json.dumps(found.rows(), indent=2) + "\n")
+        write_text(out, json.dumps(found.rows(), indent=2) + "\n")
     if report is not None:
-        from coldloop.study.report import render
+        from coldloop.tools.study.report import render
 
-        _write(report, render(found))
+        write_text(report, render(found))
 
 
 def _seconds(text: str | None, option: str) -> float | None:
@@ -139,7 +112,7 @@ def _seconds(text: str | None, option: str) -> float | None:
 def _show(found: "Study", as_json: bool) -> None:
     from rich.console import Console
 
-    from coldloop.study.table import print_study
+    from coldloop.tools.study.table import print_study
 
     if as_json:
         options.print_json(found.rows())
@@ -147,11 +120,3 @@ def _show(found: "Study", as_json: bool) -> None:
             print(f"Warning: {plain(warning)}", file=sys.stderr)
     else:
         print_study(found, Console())
-
-
-def _write(path: Path, text: str) -> None:
-    try:
-        path.write_text(text, encoding="utf-8")
-    except OSError as error:
-        raise InputError(f"{path}: {error.strerror}. Write it somewhere else.") from None
-    print(f"Wrote {plain(str(path))}.", file=sys.stderr)

@@ -17,15 +17,20 @@ _UNIT = "coldloop.service"
 def init(
     folder: Annotated[Path, typer.Argument(metavar="DIR", help="Where to write them.")] = Path(),
     plant: Annotated[
-        Literal["twin", "mqtt", "dsx"],
-        typer.Option(case_sensitive=False, help="mqtt and dsx are examples for `simulate`."),
+        Literal["twin", "ai-hall", "practice", "mqtt", "dsx", "sparkplug", "modbus"],
+        typer.Option(
+            case_sensitive=False, help="Two simulated halls, one to practise on, or a real plant."
+        ),
     ] = "twin",
 ) -> None:
     """Write a config and a systemd unit to start from. A file that is there already is kept."""
     program = str(Path(sys.executable).with_name("coldloop")).replace("%", "%%")
     program = f'"{program}"' if " " in program else program
-    for name, template in (("config.toml", f"{plant}.toml"), (_UNIT, _UNIT)):
-        text = files("coldloop.cli").joinpath("templates", template).read_text(encoding="utf-8")
+    templates, model = files("coldloop.cli") / "templates", f"{plant}.json"
+    for name, template in (("config.toml", f"{plant}.toml"), (model, model), (_UNIT, _UNIT)):
+        if not (templates / template).is_file():
+            continue
+        text = (templates / template).read_text(encoding="utf-8")
         path = folder / name
         if path.exists():
             print(f"Kept {path}, which was there already.")

@@ -25,9 +25,10 @@ def replay(
     overrides: options.Set = None,
     as_json: options.Json = False,
 ) -> None:
-    """Run the journal through the guard again, and show any difference in the commands."""
+    """Run the journal through the control step again, and show any difference in the commands."""
     import asyncio
 
+    from coldloop.explain import Units
     from coldloop.journal.moments import span
     from coldloop.journal.reader import Reader
     from coldloop.service.replay import changes_in, describe, replay
@@ -36,15 +37,13 @@ def replay(
     # The journal's own rules hold, except where this command line asks for others.
     changes = changes_in(settings, None if config else overrides or [])
     with Reader(state_dir) as reader:
-        records = reader.ticks(*span(reader, since, until))
-        found = asyncio.run(
-            replay(records, changes, (controller, settings) if controller else None)
-        )
+        other, units = (controller, settings) if controller else None, Units(reader.unit)
+        found = asyncio.run(replay(reader, *span(reader, since, until), changes, other))
     if not found.ticks:
         raise InputError("The journal holds no tick yet.")
     if as_json:
         options.print_json({"identical": not found.different_ticks, **asdict(found)})
     else:
-        print(describe(found))
+        print(describe(found, units))
     if found.different_ticks and not (controller or changes):
         raise ColdloopError("The same rules gave other commands: this is not the code that ran.")

@@ -29,7 +29,12 @@ def run(
         ),
     ] = None,
     log_every: Annotated[
-        str, typer.Option(metavar="TIME", help="How often a tick's explanation is logged.")
+        str,
+        typer.Option(
+            metavar="TIME",
+            help="The least time between two ticks in the log, which tells only of changes. "
+            "0 tells every tick.",
+        ),
     ] = "1s",
     state_dir: options.StateDir = options.STATE_DIR,
     overrides: options.Set = None,
@@ -42,7 +47,7 @@ def run(
     from coldloop.service.daemon import serve
 
     settings = options.settings(config, overrides, workload)
-    if settings.plant.kind == "mqtt" and (fast or workload):
+    if settings.plant.is_real and (fast or workload):
         raise InputError("--fast and --workload are for simulated plants, and this one is real.")
     if latency is not None and not fast:
         raise InputError("--latency needs --fast: in real time, answers take as long as they do.")

@@ -1,47 +1,27 @@
-// Who is in control and why, who shadows it, and the alarms.
+// Who has the plant, or the chosen CDU, and why.
 
-import {byId, el, show} from "./dom.js";
-import {number, plural, sentence, words} from "./format.js";
+import {badge, byId, el, show} from "./dom.js";
+import {words} from "./format.js";
 
-addEventListener("resize", () => { byId("control").style.minHeight = ""; });
+/** It only ever grows, so that the page does not jump as the sentences change. */
+export const letControlShrink = () => { byId("control").style.minHeight = ""; };
+addEventListener("resize", letControlShrink);
 
-const HANDED_BACK = {leak: "a leak", disabled: "no enable signal", paused: "a pause"};
+const challenger = each => el("div.challenger",
+  el("div.label", "Challenger: nothing of its own is sent"),
+  el("div.heading", el("strong.name", each.name), badge(words(each.health))),
+  el("p.why", each.why));
 
-/** The one in control, a badge for its state, and how much attention that needs. */
-function standing(tick) {
-  const charged = tick.offer.controller;
-  if (!tick.in_control) {
-    const why = HANDED_BACK[tick.hand_back];
-    return ["The plant's BMS", why ? `Handed back on ${why}` : `${tick.acting} is not writing`, "warn"];
-  }
-  if (tick.paused) return [tick.acting, `${charged} is paused`, "warn"];
-  if (tick.fallback) return [tick.acting, `Standing in for ${charged}: ${words(tick.offer.standing)}`, "warn"];
-  if (tick.offer.fault) return [tick.acting, `Failing: its proposal of ${number(tick.offer.age_s)} s ago holds`, "warn"];
-  return [tick.acting, "Active", "good"];
-}
-
-function shadow(offer) {
-  const why = offer.withheld ? "Its rationale is withheld: the record does not bear it out." : offer.rationale;
-  return el("div.seat.shadow",
-    el("div.label", "In shadow: nothing is sent"),
-    el("div.heading", el("strong.name", offer.controller), el("span.badge", words(offer.standing))),
-    el("p.why", sentence(offer.fault ? `It ${offer.fault}.` : why)));
-}
-
-export function showControl(tick) {
-  const [who, state, tone] = standing(tick);
-  const tripped = tick.hall.tripped.length;
+/** `unknown` is for a daemon that has gone silent: the last that it said may no longer hold. */
+export function showControl({control}, isPast, unknown) {
   show("control",
-    el("div.seat",
-      el("div.label", "In control"),
+    el("div.holder",
+      el("div.label", isPast ? "In control at that moment" : "In control"),
       el("div.heading",
-        el("strong.name", {id: "acting", title: tick.offer.version}, who),
-        el(`span.badge.${tone}`, state),
-        tripped > 0 && el("span.badge.bad", `The guard has taken over ${plural(tripped, "CDU")}`)),
-      el("p.why", {id: "why"}, sentence(tick.why))),
-    tick.shadows.map(shadow));
-  // It only ever grows, so that the page does not jump as the sentences change.
+        el("strong.name", {id: "acting", title: !unknown && control.version}, unknown ? "Not known" : control.who),
+        !unknown && control.badges.map(each => badge(each.text, each.tone))),
+      el("p.why", {id: "why"}, unknown && el("strong", "At its last answer: "), control.why),
+      !unknown && el("p.why.quiet", {id: "more"}, control.more)),
+    !unknown && control.challengers.map(challenger));
   byId("control").style.minHeight = `${byId("control").offsetHeight}px`;
 }
-
-export const alarm = each => el("li", el("span.badge.bad", words(each.code)), el("span", sentence(each.text)));

@@ -6,10 +6,10 @@ export const byId = id => document.getElementById(id);
 export function el(selector, ...children) {
   const [tag, ...classes] = selector.split(".");
   const node = document.createElement(tag);
-  if (classes.length) node.className = classes.join(" ");
+  if (classes.some(Boolean)) node.className = classes.filter(Boolean).join(" ");
   if (children[0]?.constructor === Object) {
     for (const [name, value] of Object.entries(children.shift())) {
-      if (value !== null && value !== false) node.setAttribute(name, value);
+      if (value != null && value !== false) node.setAttribute(name, value);
     }
   }
   node.append(...present(children));
@@ -18,6 +18,12 @@ export function el(selector, ...children) {
 
 const present = children => children.flat(Infinity).filter(child => child || child === 0);
 
+export const badge = (text, tone = "") => el(`span.badge.${tone}`, text);
+export const fact = (label, value) => el("div.fact", el("span.quiet", label), el("span", value));
+
+/** A button that opens an order's form, with these of its fields filled in. */
+export const orderButton = (label, order) => el("button.order", {"data-order": JSON.stringify(order)}, label);
+
 /** Changes only what differs, so that a click, a focus or a selection outlives each second. */
 export function show(id, ...children) {
   const fresh = document.createElement("div");
@@ -25,21 +31,35 @@ export function show(id, ...children) {
   patch(byId(id), fresh);
 }
 
+const keyOf = node => node.dataset?.key;
+
+/** A node with a `data-key` stays with what it shows, however the list around it changes. */
 function patch(old, fresh) {
-  const wanted = [...fresh.childNodes];
-  while (old.childNodes.length > wanted.length) old.lastChild.remove();
-  const existing = [...old.childNodes];
-  wanted.forEach((node, place) => {
-    const was = existing[place];
-    if (!was) old.append(node);
-    else if (was.isEqualNode(node)) return;
-    else if (was.nodeName !== node.nodeName || !(node instanceof Element)) was.replaceWith(node);
-    else {
-      for (const name of was.getAttributeNames()) if (!node.hasAttribute(name)) was.removeAttribute(name);
-      for (const {name, value} of node.attributes) was.setAttribute(name, value);
-      patch(was, node);
-    }
-  });
+  const wanted = [...fresh.childNodes], keys = new Set(wanted.map(keyOf)), keyed = new Map();
+  for (const node of [...old.childNodes].filter(keyOf)) {
+    if (keys.has(keyOf(node))) keyed.set(keyOf(node), node);
+    else node.remove();
+  }
+  let next = old.firstChild;
+  for (const node of wanted) {
+    const like = next && !keyOf(next) && next.nodeName === node.nodeName;
+    const was = keyOf(node) ? keyed.get(keyOf(node)) : like && next;
+    if (was && was === next) next = next.nextSibling;
+    else old.insertBefore(was || node, next);
+    if (was && !was.isEqualNode(node)) update(was, node);
+  }
+  while (next?.nextSibling) next.nextSibling.remove();
+  next?.remove();
+}
+
+function update(was, node) {
+  if (!(node instanceof Element)) {
+    was.data = node.data;
+    return;
+  }
+  for (const name of was.getAttributeNames()) if (!node.hasAttribute(name)) was.removeAttribute(name);
+  for (const {name, value} of node.attributes) was.setAttribute(name, value);
+  patch(was, node);
 }
 
 /** Calls back with the clicked descendant of `id` that matches `selector`. */

@@ -1,32 +1,33 @@
 // The feed of explanations, interventions and events.
 
-import {el, show} from "./dom.js";
-import {clock, dateTime, local, plural, sentence, words} from "./format.js";
+import {badge, byId, el, show} from "./dom.js";
+import {plural, when, words} from "./format.js";
 
-const FILTERS = {
-  all: () => true,
-  guard: entry => entry.rules?.length > 0,
-  events: entry => entry.kind !== "tick",
-};
+/** Entries hold still while the pointer moves over them, so that a click lands where it was meant. */
+const HOLD_MS = 4000;
+let pointedAt = -Infinity, shownFor;
 
-function badges(entry) {
-  if (entry.kind !== "tick") {
-    return el(/^alarm$|fail|fault|trip|locked|refused/.test(entry.kind) ? "span.badge.bad" : "span.badge.note", words(entry.kind));
-  }
-  return [
-    entry.fallback && el("span.badge.warn", "fallback"),
-    entry.rules.map(rule => el(rule === "trip" ? "span.badge.bad" : "span.badge.warn", `guard: ${words(rule)}`)),
-    entry.ticks > 1 && el("span.quiet", plural(entry.ticks, "tick")),
-  ];
+byId("feed").onpointermove = event => { if (event.pointerType === "mouse") pointedAt = performance.now(); };
+byId("feed").onpointerleave = () => { pointedAt = -Infinity; };
+
+function entry(each, now, chosen) {
+  const current = chosen >= each.tick && chosen < each.tick + (each.ticks ?? 1);
+  return el("li", {"data-key": each.id},
+    el("button.entry", {"data-tick": each.tick, "aria-current": current && "true"},
+      el("span.heading",
+        each.began_earlier && el("span.quiet", "since before"), el("time", when(each.time, now)),
+        each.badges.map(({text, tone}) => badge(words(text), tone)),
+        each.ticks > 1 && el("span.quiet", plural(each.ticks, "tick"))),
+      el("span.text", each.text)));
 }
 
-export function showFeed(entries, filter, chosenTick) {
-  const shown = entries.filter(FILTERS[filter]);
-  const day = epoch => local(epoch).slice(0, 10);
-  show("feed",
-    shown.map(entry => el("li", el(`button.entry${entry.kind === "account" ? ".whole" : ""}`,
-      {"data-tick": entry.tick, "aria-current": entry.tick === chosenTick && "true"},
-      el("span.heading", el("time", (day(entry.time) === day(entries[0].time) ? clock : dateTime)(entry.time)), badges(entry)),
-      el("span.text", sentence(entry.text))))),
-    !shown.length && el("li.quiet", "Nothing of this kind lately."));
+/** `asked` is the query that this answers. The answer to a new one is shown at once. */
+export function showFeed({answer, problem}, asked, now, chosen) {
+  const same = JSON.stringify(asked) === shownFor, held = same && performance.now() - pointedAt < HOLD_MS;
+  show("feed-note", problem ? badge("Not up to date", "warn") : held && badge("Held while you point", "note"));
+  if (held || (same && problem)) return;
+  shownFor = JSON.stringify(asked);
+  show("feed", answer?.map(each => entry(each, now, chosen)),
+    !answer?.length && el("li.quiet", problem ?? "Nothing of this kind lately."));
+  if (!same) byId("feed").scrollTop = 0;
 }

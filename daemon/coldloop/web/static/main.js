@@ -1,158 +1,124 @@
-// Asks the server, and hands each answer to the part that shows it. A chosen tick is in the URL.
+// Asks the server, and hands each answer to the part that shows it.
 
-import {alarm, showControl} from "./control.js";
-import {byId, el, onClick, press, show} from "./dom.js";
+import {showAlarms, showHistory} from "./alarms.js";
+import {asker, every, get} from "./api.js";
+import {showCdu} from "./cdu.js";
+import {letControlShrink, showControl} from "./control.js";
+import {byId, onClick, press, show} from "./dom.js";
 import {showFeed} from "./feed.js";
-import {clock, dateTime, display, number} from "./format.js";
+import {count, dateTime, display} from "./format.js";
+import {showHeader} from "./header.js";
 import {showMoment} from "./moment.js";
-import "./orders.js";
+import {offerOrders} from "./orders.js";
+import {go, goToTick, isPast, moment, place} from "./place.js";
 import {showPlant} from "./plant.js";
+import {showOrders, showSaving} from "./summary.js";
 import {showTrends} from "./trends.js";
 
-const PATIENCE_MS = 4000;
-// The journal is written in batches, so it may trail the daemon by so many seconds.
-const JOURNAL_LAG_S = 10;
+const STATUS_PATIENCE_MS = 4000;
+const chosen = {span: 900, filter: "all"};
+let live = {alarms: [], orders: [], read_only: true}, tick = null, trend = null;
 
-const state = {
-  status: null, problem: "", answered: null, tick: null, missing: "", trend: null, feed: [],
-  cdu: "", span: 900, filter: "all",
-};
+const view = () => ["alarms", "audit"].includes(place().view) ? place().view : null;
+const pastTick = () => isPast() ? tick : null;
 
-const moment = () => Object.fromEntries([...new URLSearchParams(location.hash.slice(1))].filter(([key]) => key === "tick" || key === "time"));
-const isPast = () => Object.keys(moment()).length > 0;
-const choose = tick => { location.hash = `tick=${tick}`; };
+const askStatus = asker("status", () => ({}), ({answer, problem}) => {
+  // What was last known stays on the page, under a banner that says how old it is.
+  live = answer?.status ? {...answer, answered: Date.now() / 1000} : {...live, problem: problem ?? answer.problem};
+  display.unit ??= answer?.unit;
+  display.zone = answer?.zone ?? display.zone;
+  showLive();
+}, STATUS_PATIENCE_MS);
 
-async function get(path, query = {}) {
-  const response = await fetch(`api/${path}?${new URLSearchParams(query)}`, {signal: AbortSignal.timeout(PATIENCE_MS)});
-  const body = await response.json();
-  if (!response.ok) throw new Error(body.message);
-  return body;
-}
-
-async function askStatus() {
-  try {
-    const answer = await get("status");
-    Object.assign(state, {status: answer.status ?? state.status, problem: answer.problem});
-    if (!answer.problem) state.answered = Date.now() / 1000;
-    display.unit = localStorage.unit ?? answer.unit;
-    byId("orders").hidden = answer.read_only;
-    byId("read-only").hidden = !answer.read_only;
-  } catch {
-    state.problem = "The daemon is not answering.";
-  }
-  showStatus();
-}
-
-async function askTick() {
-  const query = {...moment(), cdu: state.cdu};
-  const outcome = await get("tick", query).then(tick => ({tick, missing: ""}), error => ({missing: error.message}));
-  if (JSON.stringify(query) !== JSON.stringify({...moment(), cdu: state.cdu})) return;
-  Object.assign(state, outcome);
+const askTick = asker("tick", () => !view() && {...moment(), cdu: place().cdu}, ({answer, problem}, {unit, ...asked}) => {
+  const stale = JSON.stringify(asked) !== tick?.asked;
+  tick = answer ? {...answer, asked: JSON.stringify(asked)} : stale ? null : tick;
+  const advice = isPast() && live.problem ? " `coldloop why` reads the journal without it." : "";
+  show("missing", !tick && `${isPast() ? "That moment cannot be shown. " : ""}${problem}${advice}`);
   showTick();
+});
+
+const askFeed = asker("feed", () => !view() && {filter: chosen.filter, ...moment(), unit: display.unit}, (outcome, asked) =>
+  showFeed(outcome, asked, live.status?.time ?? Date.now() / 1000, pastTick()?.tick));
+
+function trendQuery() {
+  if (view() || !tick) return null;
+  const {span} = chosen, now = live.status?.time ?? tick.time;
+  const until = isPast() && tick.time < now - span ? tick.time + span / 2 : Math.max(now, tick.time);
+  return {since: until - span, until, cdu: place().cdu};
 }
 
-async function askFeed() {
-  state.feed = await get("feed").catch(() => state.feed);
-  showEntries();
-}
-
-async function askTrend() {
-  if (!state.tick) return;
-  const {span} = state, now = state.status?.time ?? state.tick.time;
-  const until = isPast() && state.tick.time < now - span ? state.tick.time + span / 2 : Math.max(now, state.tick.time);
-  const trend = await get("trend", {since: until - span, until}).catch(() => null);
-  show("trend-note", trend ? "Click to see a moment" : "These trends are not up to date");
-  if (trend && span === state.span) state.trend = trend;
+const askTrend = asker("trend", trendQuery, async ({answer, problem}, {cdu}) => {
+  show("trend-note", answer ? "Click to see a moment" : `Not up to date. ${problem}`);
+  trend = answer ? {...answer, cdu} : trend?.cdu === cdu ? trend : null;
   await showPlots();
-}
+}, 30_000);
 
-/** What makes the page untrue, if anything does. */
-function trouble() {
-  const {status, tick, problem, missing, answered} = state;
-  if (problem) return `${problem} Nothing below is live${answered ? `: all was last well at ${clock(answered)}` : ""}. Check the plant at its BMS.`;
-  if (isPast() || !status || status.ticks * status.period_s < JOURNAL_LAG_S) return "";
-  const behind = tick && (status.tick - tick.tick - 2) * status.period_s > JOURNAL_LAG_S;
-  return missing || behind ? "The daemon is ticking, but its journal is behind or cannot be read. Only the alarms are live." : "";
-}
+const askHistory = asker("history", () => view() && {of: view()}, (outcome, {of}) => showHistory(of, outcome));
+const askSaving = asker("saving", () => ({}), showSaving, 120_000);
 
-function showStatus() {
-  const {status, problem} = state, alarms = status?.alarms ?? [], text = trouble();
-  byId("silence").hidden = !text;
-  show("silence", text);
-  document.body.classList.toggle("stale", Boolean(text) || Boolean(isPast() && state.missing));
-  document.title = `${problem ? "NOT ANSWERING · " : alarms.length ? `(${alarms.length}) ALARM · ` : ""}Coldloop`;
-  byId("pulse").className = `badge ${problem || alarms.length ? "bad" : "good"}`;
-  show("pulse", problem ? "Not answering" : alarms.length ? `Live, ${alarms.length} in alarm` : "Live, no alarms");
-  show("alarms", alarms.map(alarm));
-  press("units", display.unit);
-  if (status?.time == null) return;
-  show("vitals", el("time", dateTime(status.time)),
-    ` · tick p99 ${number(status.tick_ms_p99, 1)} ms · ${number(status.missed_ticks)} missed · ${number(status.fallback_ticks)} in fallback`);
-  byId("orders").querySelector("[value=pause]").disabled = status.paused;
-  byId("orders").querySelector("[value=resume]").disabled = !status.paused && status.standing !== "locked_out";
+function showLive() {
+  showHeader(live);
+  showAlarms(live);
+  showOrders(live);
+  if (tick && !view()) showControl(tick, isPast(), Boolean(live.problem) && !isPast());
 }
 
 function showTick() {
-  const {tick, missing} = state;
-  byId("past").hidden = !isPast();
-  show("past-text", missing || (tick && `Showing the past: tick ${number(tick.tick)}, ${dateTime(tick.time)}`));
-  if (!tick) return;
-  showControl(tick);
-  showPlant(tick, state.cdu);
+  byId("past").hidden = !isPast() || Boolean(view());
+  show("past-text", tick ? `Showing the past: tick ${count(tick.tick)}, ${dateTime(tick.time)}` : "Showing the past");
+  document.body.dataset.view = view() ? "history" : !tick ? "nothing" : tick.cdu ? "cdu" : "hall";
+  if (!tick || view()) return;
+  showControl(tick, isPast(), Boolean(live.problem) && !isPast());
+  showCdu(tick);
+  if (!tick.cdu) showPlant(tick);
   showMoment(tick, isPast());
 }
 
-function showEntries() {
-  press("filters", state.filter);
-  // Entries hold still under the pointer, so that a click lands on the one that was meant.
-  if (!byId("feed").matches(":hover") || isPast()) showFeed(state.feed, state.filter, isPast() && state.tick?.tick);
-}
-
 async function showPlots() {
-  press("spans", state.span);
-  if (state.trend) await showTrends(state.trend, state.tick, isPast(), choose);
+  byId("plots").hidden = !trend;
+  if (trend) await showTrends(trend, pastTick()?.time);
 }
 
 async function refresh() {
-  await askTick();
-  showStatus();
-  showEntries();
-  await askTrend();
+  press("spans", chosen.span);
+  press("filters", chosen.filter);
+  if (view()) showTick();
+  await Promise.all([askStatus(), askTick(), askHistory()]);
+  await Promise.all([askFeed(), askTrend()]);
 }
 
-/** A hidden tab only watches the daemon, for the sake of its title. */
-async function every(pauseMs, ask, whenHidden = false) {
-  for (;;) {
-    if (whenHidden || !document.hidden) await ask().catch(reportError);
-    await new Promise(resume => setTimeout(resume, pauseMs()));
-  }
+/** Goes to the tick that the server finds, or says beside the control why there is none. */
+async function seek(query, noteId) {
+  const found = await get("seek", {...query, zone: display.zone}).catch(error => ({problem: error.message}));
+  show(noteId, found.problem);
+  if (!found.problem) goToTick(found.tick);
 }
 
-function findCdu(typed) {
-  const bare = name => name.toLowerCase().replace(/^cdu[\s_-]*/, "");
-  state.cdu = typed && (state.tick.hall.names.find(name => bare(name) === bare(typed)) ?? typed);
-  askTick();
-}
+onClick("units", "button", button => { display.unit = localStorage.unit = button.value; refresh(); });
+onClick("spans", "button", button => { chosen.span = Number(button.value); refresh(); });
+onClick("filters", "button", button => { chosen.filter = button.value; refresh(); });
+onClick("feed", "[data-tick]", entry => goToTick(entry.dataset.tick));
+onClick("hall", "[data-cdu]", cell => go({cdu: cell.dataset.cdu}));
+onClick("past", "[data-step]", button => seek({...tick ? {tick: tick.tick} : moment(), step: button.dataset.step}, "past-note"));
+byId("live").onclick = () => go({tick: null, time: null});
+byId("when").form.onsubmit = event => { event.preventDefault(); seek({text: byId("when").value}, "when-note"); };
+offerOrders(() => live);
 
-onClick("units", "button", button => { display.unit = localStorage.unit = button.value; showTick(); refresh(); });
-onClick("spans", "button", button => { state.span = Number(button.value); askTrend(); });
-onClick("filters", "button", button => { state.filter = button.value; showEntries(); });
-onClick("feed", "[data-tick]", entry => choose(entry.dataset.tick));
-onClick("hall", "[data-cdu]", cell => findCdu(byId("find").value = cell.dataset.cdu === state.cdu ? "" : cell.dataset.cdu));
-byId("find").oninput = event => findCdu(event.target.value.trim());
-byId("when").onchange = ({target}) => { location.hash = target.value ? `time=${new Date(target.value) / 1000}` : ""; };
-byId("earlier").onclick = () => choose(Math.max(state.tick.tick - 1, 0));
-byId("later").onclick = () => choose(state.tick.tick + 1);
-byId("live").onclick = () => { byId("when").value = ""; history.pushState(null, "", location.pathname); refresh(); };
-addEventListener("hashchange", async () => {
-  await refresh();
-  if (isPast()) byId("moment").scrollIntoView({block: "nearest", behavior: "smooth"});
+addEventListener("hashchange", ({oldURL}) => {
+  const was = new URLSearchParams(new URL(oldURL).hash.slice(1));
+  if (["cdu", "view"].some(key => was.get(key) != place()[key]) || innerWidth < 1000) scrollTo(0, 0);
+  if (view()) showHistory(view(), {});
+  show("past-note");
+  letControlShrink();
+  refresh();
 });
-document.addEventListener("visibilitychange", () => document.hidden || refresh());
+new ResizeObserver(() => showPlots()).observe(byId("plots"));
 
-await askStatus();
-await askTick();
+await refresh();
 every(() => 1000, askStatus, true);
-every(() => 1000, async () => isPast() && !state.missing || await askTick());
-every(() => 2000, askFeed);
-every(() => state.trend ? Math.min(Math.max(2 * state.span, 3000), 60000) : 500, askTrend);
+every(() => 1000, async () => { if (!pastTick()) await askTick(); });
+every(() => isPast() ? 10_000 : 2000, askFeed);
+every(() => Math.max(3000, 2 * chosen.span), askTrend);
+every(() => 3000, askHistory);
+every(() => 60_000, askSaving);

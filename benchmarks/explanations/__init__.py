@@ -1,1 +1,0 @@
-"""How many planted errors the checker catches, and how many true explanations it refuses."""

@@ -1,0 +1,1 @@
+"""What runs off the control path: studies, savings and accounts."""

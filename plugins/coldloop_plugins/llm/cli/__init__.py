@@ -1,0 +1,1 @@
+"""The commands that teach a language model to control."""

@@ -1,0 +1,1 @@
+from tests.web.browser import page  # noqa: F401
