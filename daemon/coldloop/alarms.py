@@ -68,6 +68,9 @@ class Priority(StrEnum):
 _RANKS = {priority: rank for rank, priority in enumerate(Priority)}
 
 
+_IF_OURS = "If it controls that CDU, "
+
+
 @dataclass(frozen=True, slots=True)
 class Meaning:
     bit: int
@@ -77,6 +80,12 @@ class Meaning:
     doing: str
     #: What a person should do.
     advice: str
+
+    def doing_where(self, *, ours: bool) -> str:
+        """`doing`, once it is known whether Coldloop controls the alarm's CDU."""
+        if ours or not self.doing.startswith(_IF_OURS):
+            return self.doing.removeprefix(_IF_OURS)
+        return "Coldloop is not cooling it."
 
 
 _C = AlarmCode
@@ -88,7 +97,7 @@ _ROWS = {
     _C.TRIP: (
         _CRITICAL,
         "A branch is at its trip temperature",
-        "If it controls that CDU, Coldloop gives it full cooling.",
+        f"{_IF_OURS}Coldloop gives it full cooling.",
         "Check the CDU's pump, valves and facility water. Shed load if it goes on rising.",
     ),
     _C.SENSOR: (
@@ -209,7 +218,7 @@ _ROWS = {
     _C.CEILING: (
         _HIGH,
         "A branch or a chip is over its ceiling",
-        "If it controls that CDU, Coldloop goes on, and gives full cooling at the trip.",
+        f"{_IF_OURS}Coldloop goes on, and gives full cooling at the trip.",
         "Check the CDU's load and flow, and whether an override or a limit holds it back.",
     ),
     _C.SUSPECT: (

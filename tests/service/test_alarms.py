@@ -120,6 +120,26 @@ def test_an_alarm_can_be_acknowledged_after_it_has_cleared_but_only_once():
     assert row["acknowledged_by"] == "Grace"
 
 
+def test_a_trip_says_whether_coldloop_is_cooling_that_cdu():
+    def doing():
+        return {row["cdu"]: row["doing"] for row in hall.status["alarms"] if row["code"] == "trip"}
+
+    with bench() as hall:
+        heard = []
+        hall.parts.alarms.listeners.append(lambda rows, text: heard.append(text))
+        assert hall.order("mode", mode="observe", cdus=["B"])["ok"]
+        for cdu in (1, 0):
+            hall.plant.branch_k[cdu] = HOT_K
+            hall.ticks(10)
+        theirs, ours = "Coldloop is not cooling it.", "Coldloop gives it full cooling."
+        assert doing() == {"A": ours, "B": theirs}
+        assert f"trip temperature on CDU B. {theirs}" in heard[0]
+        assert any(f"trip temperature on CDU A. {ours}" in text for text in heard)
+        hall.plant.says = {"custody": Custody.STANDBY, "in_control": False}
+        hall.ticks()
+        assert doing()["A"].startswith("If it controls that CDU")
+
+
 def test_a_shelf_keeps_an_alarm_quiet_across_returns_and_restarts_until_it_runs_out():
     with bench() as hall:
         hall.plant.branch_k[0] = WARM_K

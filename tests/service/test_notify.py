@@ -56,7 +56,7 @@ def test_an_urgent_alarm_is_sent_again_until_it_arrives_and_so_is_its_end(server
     raised, cleared = server.heard
     assert (raised["type"], cleared["type"]) == ("failure", "success")
     assert raised["title"].endswith("critical: trip")
-    assert "on CDU B. If it controls that CDU, Coldloop gives it full" in raised["message"]
+    assert "on CDU B. Coldloop gives it full cooling. Check the" in raised["message"]
     (failure,) = events("notify_failed")
     assert "hook" not in failure.text
 

@@ -5,7 +5,7 @@ An alarm's identity is its code and place. It is raised, may be acknowledged or 
 
 import math
 from collections.abc import Callable, Iterable
-from itertools import groupby
+from itertools import compress, groupby
 from typing import Any, Literal
 
 import msgspec
@@ -98,6 +98,7 @@ class Annunciator:
         self._chatter: dict[Identity, tuple[float, float]] = {}
         self._inherited: dict[Identity, tuple[float, str]] = {}
         self._standby_s = 0.0
+        self._record: TickRecord | None = None
         self._settled_on: tuple[tuple[Alarm, ...], tuple[Mode, ...]] | None = None
         #: Each is given the alarms of one code as they are raised or cleared, unless shelved.
         self.listeners: list[Callable[[list[AlarmRow], str], None]] = []
@@ -110,7 +111,20 @@ class Annunciator:
     def answerable(self) -> list[AlarmRow]:
         return [*self._active.values(), *self._unanswered.values()]
 
+    def documents(self, rows: Iterable[AlarmRow]) -> list[dict[str, Any]]:
+        """Each says what Coldloop is doing now, unless that is another daemon's to say."""
+        record = self._record
+        if record is None or record.reading.custody in (Custody.STANDBY, Custody.RIVAL):
+            return [row.document() for row in rows]
+        site = record.rules.site
+        ours = set(compress(site.cdus, record.sent)) if site.actuators else set()
+        return [
+            row.document() | {"doing": ALARMS[row.code].doing_where(ours=row.cdu in ours)}
+            for row in rows
+        ]
+
     def watch(self, record: TickRecord) -> None:
+        self._record = record
         if record.reading.custody is Custody.STANDBY:
             self._standby_s = record.time_s
         if self._shelves and (now := self._event.now()) >= min(self._shelves.values()):
@@ -256,9 +270,14 @@ class Annunciator:
             self._notify(group, text)
 
     def _notify(self, group: list[AlarmRow], text: str) -> None:
-        if heard := [row for row in group if not row.shelved_until]:
-            for listener in self.listeners:
-                listener(heard, text)
+        heard = [row for row in group if not row.shelved_until]
+        if not heard or not self.listeners:
+            return
+        if heard[0].cleared is None:
+            meaning, told = ALARMS[heard[0].code], {row["doing"] for row in self.documents(heard)}
+            text = f"{text} {told.pop() if len(told) == 1 else meaning.doing} {meaning.advice}"
+        for listener in self.listeners:
+            listener(heard, text)
 
 
 def spelt(identity: Identity) -> str:

@@ -86,7 +86,7 @@ class Dispatcher:
             case Action.STATUS:
                 return {"status": self._status.document()}
             case Action.ALARMS:
-                return {"alarms": [row.document() for row in self._alarms.active]}
+                return {"alarms": self._alarms.documents(self._alarms.active)}
             case Action.ORDERS:
                 return self._book.rows()
             case Action.LIVE if request.channel == Channel.CLI:

@@ -72,7 +72,6 @@ class Target:
         ids = some(str(row.id) for row in rows)
         line = f"{when:%H:%M:%S %Z}, alarm{'s' * (len(rows) > 1)} {ids}: {text}"
         if first.cleared is None:
-            line = f"{line} {meaning.doing} {meaning.advice}"
             self._waiting.append((meaning.priority.rank, f"{meaning.priority}: {first.code}", line))
         else:
             self._waiting.append((_CLEARED, f"cleared: {first.code}", line))

@@ -40,7 +40,7 @@ class Status:
         for row in active:
             seen[row.code] += 1
             if every_alarm or seen[row.code] <= MOST_OF_A_CODE:
-                alarms.append(row.document())
+                alarms.append(row)
         ours = int(record.sent.sum()) if record else 0
         return {
             "controller": host.in_charge.name,
@@ -68,7 +68,7 @@ class Status:
             "time": record and record.time,
             "period_s": loop.rules.period_s,
             "since_tick_s": round(loop.since_tick_s, 3),
-            "alarms": alarms,
+            "alarms": self._alarms.documents(alarms),
             "alarm_count": len(active),
         } | {key: value for more in self.extras for key, value in more().items()}
 

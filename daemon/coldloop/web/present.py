@@ -4,7 +4,6 @@ from typing import Any
 
 import numpy as np
 
-from coldloop.alarms import AlarmCode
 from coldloop.control.record import TickRecord
 from coldloop.explain import Units, custody, uncooled
 from coldloop.points import ACTUATORS, Scope
@@ -13,7 +12,6 @@ from coldloop.web.live import Live
 from coldloop.web.words import holder, sent
 
 MOST_ALARMS = 200
-_HEAT = (AlarmCode.TRIP, AlarmCode.CEILING)
 
 Row = dict[str, Any]
 
@@ -23,12 +21,11 @@ def present(live: Live, units: Units) -> Row:
     if status is None or record is None:
         return {"status": None, "problem": live.problem}
     site, trial = record.rules.site, status["trial"]
-    unsent = {site.cdus[cdu] for cdu in np.flatnonzero(~sent(record))}
     return {
         "status": {key: value for key, value in status.items() if key != "alarms"},
         "problem": live.problem,
         "now": _now(record, units),
-        "alarms": [_alarm(row, unsent, units) for row in status["alarms"][:MOST_ALARMS]],
+        "alarms": [_alarm(row, units) for row in status["alarms"][:MOST_ALARMS]],
         "alarm_count": len(status["alarms"]),
         "loud": sum(not row["shelved_until"] for row in status["alarms"]),
         "orders": [
@@ -65,11 +62,8 @@ def _now(record: TickRecord, units: Units) -> Row:
     return {"holder": text, "tone": tone, "warning": warning and f"{warning} {custody(record)}"}
 
 
-def _alarm(row: Row, unsent: set[str], units: Units) -> Row:
-    doing = row["doing"]
-    if row["code"] in _HEAT and row["cdu"] in unsent:
-        doing = "Coldloop is not cooling it."
-    return row | {"text": units.restate(row["text"]), "advice": f"{doing} {row['advice']}"}
+def _alarm(row: Row, units: Units) -> Row:
+    return row | {"text": units.restate(row["text"]), "advice": f"{row['doing']} {row['advice']}"}
 
 
 def _override(row: Row, units: Units) -> Row:
