@@ -31,6 +31,13 @@ def test_a_cdu_that_leaves_control_is_released_once_and_comes_back_without_a_bum
     assert bench.tick(2).to("sp2")[3:] == [25.1]
 
 
+def test_cdus_that_leave_together_are_each_given_their_own_cause():
+    bench = Bench(TWO, site="cdus = 2").tick(3)
+    bench.modes("observe", "out")
+    given = [facts for kind, _, facts in bench.tick(2).events if kind == "control_given"]
+    assert given == [{"why": "observe", "cdus": ["1"]}, {"why": "out", "cdus": ["2"]}]
+
+
 def test_a_cdu_that_is_out_raises_no_alarms_and_keeps_no_other_from_being_taken():
     bench = Bench(TWO | {"leak1": 0, "leak2": 0}, 'leak = "leak{cdu}"', site="cdus = 2").tick(3)
     bench.modes("control", "out")

@@ -5,7 +5,7 @@ import math
 from collections.abc import Iterator
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
-from itertools import chain
+from itertools import chain, compress
 from typing import Any, Generic, Literal, Self, TypeVar
 
 import numpy as np
@@ -158,7 +158,9 @@ class LivePlant:
     def send(self, record: TickRecord) -> None:
         self.record = record
         if (leaving := self.taken & ~record.wanted).any():
-            self.let_go(record.hand_back or record.left[int(leaving.argmax())], leaving)
+            causes = (record.hand_back,) * len(leaving) if record.hand_back else record.left
+            for why in dict.fromkeys(compress(causes, leaving)):
+                self.let_go(why, leaving & np.equal(causes, why))
         self.ticked.set()
 
     def event(self, kind: EventKind, text: str, facts: dict[str, Any]) -> None:

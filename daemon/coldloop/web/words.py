@@ -56,5 +56,6 @@ def holder(record: TickRecord, cdu: int | None = None) -> tuple[str, list[Badge]
         if cdu is None and not ours.all():
             badges += [badge(f"{np.count_nonzero(ours):,} of {site.n_cdus:,} CDUs", "note")]
         return plain(record.controller, 100), badges
-    rows = [_CUSTODY[cause] for cause in sorted(causes, key=lambda cause: cause is Custody.OUT)]
+    # A CDU that is out says nothing of who has the others.
+    rows = [_CUSTODY[cause] for cause in causes if cause is not Custody.OUT or len(causes) == 1]
     return rows[0][0], [badge(text, tone) for _, text, tone in rows]
