@@ -66,6 +66,10 @@ def test_an_alarm_is_acknowledged_and_shelved_and_stays_in_the_history(hall, pag
         expect(alarm).not_to_contain_text("shelved until")
     row = page.locator("#history tbody tr", has_text="critical: trip").filter(has_text="South-1")
     expect(row.locator("[data-label=Acknowledged]")).to_have_text("night shift")
+    over = page.locator("#history tbody tr", has_text="ceiling").filter(has_text="South-1").first
+    expect(over.locator("[data-label=Cleared] a")).to_be_visible()
+    give(page, "Acknowledge", within=over)
+    expect(over.locator("[data-label=Acknowledged]")).to_have_text("night shift")
     row.locator("[data-label=Raised] a").click()
     expect(page.locator("#diagram .tripped")).to_contain_text("South-1")
 

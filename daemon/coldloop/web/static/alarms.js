@@ -41,7 +41,8 @@ const TABLES = {
     title: "Alarm history", none: "No alarm has been raised.",
     columns: {
       Raised: row => moment(row.raised), Alarm: row => badge(`${row.priority}: ${words(row.code)}`, TONES[row.priority]), Where: where,
-      What: row => row.text, Cleared: row => moment(row.cleared) || "stands", Acknowledged: row => row.acknowledged_by,
+      What: row => row.text, Cleared: row => moment(row.cleared) || "stands",
+      Acknowledged: row => row.acknowledged_by ?? orderButton("Acknowledge", {action: "ack", id: row.id}),
     },
   },
   audit: {
