@@ -105,6 +105,17 @@ def test_for_a_trip_on_the_bmss_cdu_only_the_facility_water_is_said_to_be_sent()
     assert text.endswith("would send full cooling: supply 20.0 °C and pressure 38.0 kPa.")
 
 
+def test_in_a_pilot_what_is_done_comes_before_what_would_be_and_a_trip_before_all():
+    pilot = (Mode.OBSERVE, Mode.CONTROL, Mode.CONTROL)
+    rose = [replace(LOAD_ROSE[0], cdu=cdu) for cdu in (0, 2)]
+    text = explain(tick(offered=offer((29.5, 31, 29.5), reasons=rose), modes=pilot))
+    assert text.startswith("The BMS has CDU 1")
+    assert text.index("CDU 3's load rose") < text.index("CDU 1's load rose")
+    text = explain(tick(reading(52.2), modes=pilot))
+    assert text.startswith("CDU 3 has tripped")
+    assert "The BMS has CDU 1" in text
+
+
 def test_a_cdu_that_is_out_gets_no_warning_and_no_reasons():
     record = tick(reading(52.2), MOVING, modes=(Mode.CONTROL, Mode.CONTROL, Mode.OUT))
     assert explain(record, cdu=2) == "CDU 3 is out of service."

@@ -18,6 +18,7 @@ from coldloop.explain.why import because
 from coldloop.points import ACTUATORS, Scope
 from coldloop.reasons import Because, Reason
 from coldloop.signals import Command
+from coldloop.site import Bools
 
 _LEAD = 2
 _MOST_REASONS = 4
@@ -50,10 +51,14 @@ class Explanation:
     #: The controller's free text, quoted.
     own_words: str = ""
     challengers: tuple[str, ...] = ()
+    #: The guard is answering a trip, so `why` goes before all else.
+    leads: bool = False
 
     @property
     def text(self) -> str:
-        return " ".join(filter(None, [self.custody, self.controller, *self.why, self.own_words]))
+        who = [self.custody, self.controller]
+        parts = [*self.why, *who] if self.leads else [*who, *self.why]
+        return " ".join(filter(None, [*parts, self.own_words]))
 
     @property
     def rest(self) -> list[str]:
@@ -74,24 +79,24 @@ def tell(record: TickRecord, unit: Unit = "C", cdu: int | None = None) -> Explan
         return Explanation(custody=custody(record, cdu), state=_state(record, units, cdu)[0])
     changes = guard.interventions(record, unit, cdu)
     urgent = [*guard.trip(record, units, cdu), *guard.holds(record, units, cdu)]
-    sent = bool(record.sent[concerned(record, cdu)].any())
+    ours = record.sent & concerned(record, cdu)
     last = _ROUTINE if record.sent.any() else (*_ROUTINE, Because.OBSERVED)
     urgent += [text for rule, text in changes if rule not in last]
     routine = [text for rule, text in changes if rule in last]
     reasons, moving, steady = _reasons(record, units, cdu)
     state, calm = _state(record, units, cdu)
-    theirs = " ".join(filter(None, [custody(record, cdu), uncooled(record, units, cdu)]))
+    warning = uncooled(record, units, cdu)
 
     # Where somebody else has the plant, that is the first of the two sentences.
     lead = _LEAD if (urgent or moving) and (record.sent.any() or record.tripped.any()) else 1
     why = [*urgent, *reasons, *routine][:lead] or [state]
-    if steady and calm and not urgent and not moving and sent:
+    if steady and calm and not urgent and not moving and ours.any():
         why = [f"Steady: {within(why[0])}"]
-    elif not calm and len(why) < _LEAD and state not in why and "Warning" not in theirs:
+    elif not calm and len(why) < _LEAD and state not in why and not warning:
         why.append(state)
     challengers = (_challenger(record, shadow, units, cdu) for shadow in record.shadows)
     return Explanation(
-        custody=theirs,
+        custody=" ".join(filter(None, [custody(record, cdu), warning])),
         controller=controller(record),
         why=tuple(why),
         guard=(*urgent, *routine),
@@ -99,6 +104,7 @@ def tell(record: TickRecord, unit: Unit = "C", cdu: int | None = None) -> Explan
         state=state,
         own_words=own_words(record),
         challengers=tuple(filter(None, challengers)),
+        leads=bool((record.rules.site.any_by_cdu(record.tripped) & ours).any()) and not warning,
     )
 
 
@@ -135,7 +141,9 @@ def _reasons(record: TickRecord, units: Units, cdu: int | None) -> tuple[list[st
     """The sentences; whether any setpoint moves enough to show; and whether the first is steady."""
     moves, site = Moves(record, units), record.rules.site
     by_setpoint: _BySetpoint = {}
-    for reason in reasons_of(record):
+    # What is done matters more than what would be.
+    sent = record.sent
+    for reason in sorted(reasons_of(record), key=lambda reason: not _is_sent(reason, sent)):
         shared = ACTUATORS[reason.actuator].scope is Scope.SITE
         if cdu is None or shared or reason.cdu in (None, cdu):
             place = None if shared else reason.cdu if cdu is None else cdu
@@ -175,6 +183,11 @@ def _reasons(record: TickRecord, units: Units, cdu: int | None) -> tuple[list[st
             len(said) if shown.keys() & first.keys() else 0, sentence(f"{both.name} {both.words}")
         )
     return said, bool(shown), steady
+
+
+def _is_sent(reason: Reason, sent: Bools) -> bool:
+    shared = reason.cdu is None or ACTUATORS[reason.actuator].scope is Scope.SITE
+    return bool(sent.any() if shared else sent[reason.cdu])
 
 
 def _sharing(by_setpoint: _BySetpoint, key: tuple[str, int | None]) -> list[int]:
