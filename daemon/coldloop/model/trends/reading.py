@@ -134,7 +134,8 @@ def _misdated(exports: list[Export]) -> list[tuple[int, bool]]:
     }
     if len(orders := likeliest_of(firsts_s)) == 1:
         return [(n, orders[0]) for n in unsure if clocks[n].day_first != orders[0]]
-    for clock in (clocks[n] for n in unsure[:1]):
+    if unsure:
+        clock = clocks[unsure[0]]
         taken, other = (datetime.fromtimestamp(s, UTC) for s in (clock.first_s, clock.or_first_s))
         clock.notes.append(
             f"The dates were read as {taken.day} {taken:%B}. If they mean {other.day} {other:%B}, "
