@@ -1,6 +1,12 @@
-import numpy as np
+from dataclasses import replace
 
-from coldloop import Because
+import numpy as np
+import pytest
+
+from coldloop import Because, Limits, Objective
+from coldloop.control.record import BASELINE, Offer, Rules
+from coldloop.explain import tell
+from tests.explain import scenes
 from tests.running import simulate
 
 COARSE = "loop.period_s=15"
@@ -37,3 +43,17 @@ def test_valves_follow_load():
     load = np.array([site.shares(record.reading.branch_power_w) for record in records])
     valves = np.array([record.command.valves for record in records])
     assert np.corrcoef(load.ravel(), valves.ravel())[0, 1] > 0.8
+
+
+@pytest.mark.parametrize(("first_w", "colder"), [(8e3, True), (25e3, False), (0.0, False)])
+def test_idle_fans_cool_the_water_only_for_a_pump_that_has_shown_it_can_draw_less(first_w, colder):
+    site = replace(scenes.SITE, sensors=scenes.SITE.sensors | {"dry_bulb"})
+    rules = Rules(site, Limits(), Objective(kind="energy", ceiling_k=scenes.ZERO + 48), 15.0)
+
+    def at(pump_w):
+        seen = scenes.reading(pump_power_w=pump_w, fan_power_w=500.0, dry_bulb_k=scenes.ZERO + 18)
+        return {"seen": seen, "offered": Offer(controller=BASELINE), "rules": rules}
+
+    last = scenes.run((2, at(first_w)), (2, at(25e3)))[-1]
+    assert (last.command.tower_k < scenes.HELD.tower_k) == colder
+    assert any("more in pumps than it saves in fans" in s for s in tell(last).reasons) == colder

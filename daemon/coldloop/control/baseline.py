@@ -22,7 +22,7 @@ PUMPS_FIRST_K = 0.3  # Near the ceiling, a kelvin is cheaper from the pumps than
 _PUMPS_WORTH_K = 6.5  # About what the whole range of the pressure does for a branch.
 #: By the cube laws of both, the CDUs' pumps are best at about this part of the other power.
 _PUMPS_SHARE = 0.35
-_FANS_SHARE = 0.3  # And the fans at about this part of the facility pump's.
+_FANS_SHARE = 0.8  # And the fans at about this part of what the facility pump could give up.
 _PUMPS_AHEAD = 1 / 3
 _VALVE_SWEEP_S = 200.0
 
@@ -35,11 +35,11 @@ def baseline(
     trend_k_per_s: Floats,
     error_k: Floats,
     held: Setpoints,
-    reserve: Setpoints,
+    room: headroom.Headroom,
 ) -> Setpoints:
     """The next setpoints. `error_k` is from `errors_k`, and `held` are those in force."""
     site, limits, bounds = rules.site, rules.limits, rules.limits.of(rules.site)
-    saving = rules.objective.kind == "energy"
+    saving, reserve = rules.objective.kind == "energy", room.reserve
     gain = min(rules.period_s / rules.tuning.response_s, 0.5)
 
     def move(value: Floats, error: Floats, slew: float, allowed: Range) -> Floats:
@@ -73,11 +73,9 @@ def baseline(
     water_demand_k = np.where(helpless, clip(dear_k, -TRIM_K, _RESPOND_K), trim_k).max()
     # Too far over the air, and the facility pump spends more than the fans save.
     far_k = float(np.fmax(seen.wet_bulb_k, seen.dry_bulb_k)) + rules.tuning.approach_k[1]
-    if saving and "dry_bulb" in site.sensors and not math.isnan(fans_k := _fans_pay_k(seen)):
-        # How far that is differs widely between dry coolers, so the meters say.
-        if held.tower_k > far_k:
-            water_demand_k = max(water_demand_k, fans_k)
-        far_k = math.inf
+    if saving and "dry_bulb" in site.sensors and not math.isnan(fans_k := _fans_pay_k(seen, room)):
+        # How far that is differs widely between dry coolers, and with the load, so the meters say.
+        water_demand_k, far_k = max(water_demand_k, fans_k), math.inf
 
     supply = headroom.coldest_supply_k(rules, seen), np.fmin(bounds.supply_k[1], reserve.supply_k)
     coldest_k = headroom.coldest_water_k(rules, seen)
@@ -125,10 +123,10 @@ def _pumps_pay_k(seen: Measurements) -> float:
     return min(max(_PUMPS_SHARE * known_w / max(own_w, 1.0) - 1, -1.0), 1.0) * TRIM_K / 4
 
 
-def _fans_pay_k(seen: Measurements) -> float:
+def _fans_pay_k(seen: Measurements, room: headroom.Headroom) -> float:
     """Positive while colder water would save more at the facility pump than it costs."""
     dear_w = seen.fan_power_w + (0.0 if math.isnan(seen.chiller_power_w) else seen.chiller_power_w)
-    return float(clip(1 - dear_w / np.maximum(_FANS_SHARE * seen.pump_power_w, 1.0), -1, 0.25))
+    return float(clip(1 - dear_w / np.maximum(_FANS_SHARE * room.spare_pump_w, 1.0), -1, 0.25))
 
 
 def _valves(rules: Rules, seen: Measurements, previous: Floats) -> Floats:

@@ -12,6 +12,8 @@ from coldloop.site import Floats
 
 #: For each actuator. Those that move most come first, and then the hottest.
 _MOST_CDUS = 8
+#: Where more cooling saves power: what it spares, and what it costs.
+_TRADES = {"dp": ("fan_power", "cdu_pump_power"), "tower": ("pump_power", "fan_power")}
 
 #: A sensor's name, and the temperature that it is held to.
 Aim = tuple[str, float]
@@ -27,17 +29,22 @@ def baseline_reasons(
     for name in filter(site.actuators.__contains__, ranges):
         field = ACTUATORS[name].field
         asked, held = getattr(seen.baseline, field), getattr(seen.command, field)
-        cooling = asked - held if name == "dp" else held - asked
-        columns = np.array([cooling, asked, getattr(reserve, field), *ranges[name]])
+        sign, bound = 1 if name == "dp" else -1, getattr(reserve, field)
+        cooling = sign * (asked - held)
+        columns = np.array([cooling, asked, bound, sign * (bound - held), *ranges[name]])
         if name == "tower":
             cdus, rows = [int(errors_k.argmax())], [columns.tolist()]
         else:
             cdus = _foremost(np.abs(cooling), errors_k)
             rows = columns.take(cdus, 1).T.tolist()
-        for cdu, (more, value, bound, *ends) in zip(cdus, rows, strict=True):
+        for cdu, (more, value, bound, short, *ends) in zip(cdus, rows, strict=True):
             error_k = errors_k.item(cdu)
             if more > 0 and error_k > -PUMPS_FIRST_K:
                 rank, kind = 0, Because.OVER_AIM
+            elif more > 0 and not short > 0 and name in _TRADES and ends[0] <= value <= ends[1]:
+                spared, spent = _TRADES[name]
+                ranked.append((2, Reason(Because.CHEAPEST, name, cdu, spared, other=spent)))
+                continue
             elif more > 0 or (value == bound and value not in ends):
                 rank, kind = 2, Because.RESERVE
             elif more < 0:

@@ -49,6 +49,9 @@ class Headroom:
     rescue: Setpoints | None
     #: Each CDU's hottest rise at this load.
     rise_k: Floats
+    #: What the facility pump draws over the least that it has shown, or NaN. A pump of constant
+    #: speed has none, so colder water would save it nothing.
+    spare_pump_w: float
 
 
 def learn(
@@ -64,7 +67,7 @@ def learn(
         dt_s, known = time_s - state.time_s, state.learned
         recent = now + (state.recent - now) * np.exp(-dt_s / _RECENT_S)
         recent = np.where(np.isnan(recent), now, recent)
-    known = known or Learned(np.zeros_like(now[:3]), (_APPROACH + 0.5) / flow, 0.0)
+    known = known or Learned(np.zeros_like(now[:3]), (_APPROACH + 0.5) / flow, 0.0, math.nan)
     # Faster pumps count only once the rise has followed, or they would seem to call for more.
     at_one_kpa = recent[1] * np.minimum(recent[3], now[3])
     shown = np.array([recent[0], at_one_kpa, recent[2] + (at_one_kpa - recent[1]) / 2])
@@ -83,7 +86,10 @@ def learn(
     loaded = (rise_k > _IDLE_K) & (part > 0.6)
     change = np.where(loaded & np.isfinite(drop), drop - known.exchanger, 0.0)
     exchanger = known.exchanger + min(dt_s / _EXCHANGER_S, 1.0) * change
-    return recent, Learned(heaviest, exchanger, known.watched_s + dt_s)
+    least_pump_w = known.least_pump_w
+    if seen.pump_power_w > 0:  # An unknown least comes last in `min`, which then passes over it.
+        least_pump_w = min(seen.pump_power_w, least_pump_w * math.exp(dt_s / _HEAVIEST_S))
+    return recent, Learned(heaviest, exchanger, known.watched_s + dt_s, least_pump_w)
 
 
 def headroom(rules: Rules, seen: Measurements, held: Setpoints, state: State | None) -> Headroom:
@@ -112,7 +118,8 @@ def headroom(rules: Rules, seen: Measurements, held: Setpoints, state: State | N
     now_k = np.fmax(site.max_by_cdu(np.fmin(rise_k, recent[1])), 0.0)
     started = state.started.over(held) if state and state.started else held
     reserve = _reserve(rules, seen, held, started, flow, most_k, plate_k, now_k, known)
-    return Headroom(reserve, _rescue(rules, seen, held, excess_k - _OVER_K), now_k)
+    rescue = _rescue(rules, seen, held, excess_k - _OVER_K)
+    return Headroom(reserve, rescue, now_k, seen.pump_power_w - known.least_pump_w)
 
 
 def ceilings_k(rules: Rules) -> tuple[Floats, float]:

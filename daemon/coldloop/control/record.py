@@ -25,6 +25,8 @@ class Learned:
     #: kelvin of rise at 1 kPa.
     exchanger: Floats
     watched_s: float
+    #: The least that the facility pump has drawn while it ran, or NaN.
+    least_pump_w: float
 
 
 @dataclass(frozen=True, slots=True)

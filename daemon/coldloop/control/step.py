@@ -82,7 +82,7 @@ def observe(
         time_s=time_s,
         branch_trend_k_per_s=trend_k_per_s,
         command=previous,
-        baseline=baseline(rules, seen, trend_k_per_s, error_k, previous, room.reserve),
+        baseline=baseline(rules, seen, trend_k_per_s, error_k, previous, room),
         tripped=np.zeros(site.n_cdus, bool) if state is None else site.any_by_cdu(state.tripped),
         limited=() if state is None else state.limited,
         limits=rules.limits,
