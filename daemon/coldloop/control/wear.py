@@ -12,9 +12,11 @@ import numpy as np
 from coldloop.control.record import Rules, State, TickRecord
 from coldloop.reasons import Because
 from coldloop.signals import Setpoints
-from coldloop.site import Floats
+from coldloop.site import Floats, clip
 
 _FADE_S = 1200.0
+#: No more of one move counts, or a wild setpoint from a plant would take days to fade.
+_LONGEST_K = 20.0
 #: The guard's own moves are no controller's hunting.
 _EXCUSED = (Because.TRIP, Because.BLIND, Because.OVERRIDE)
 
@@ -25,7 +27,7 @@ def travelled(record: TickRecord, moved_to: Setpoints) -> Floats:
     for each in record.interventions:
         if each.rule in _EXCUSED and each.actuator in ("supply", "tower"):
             move_k[each.where if each.actuator == "supply" else -1] = 0.0
-    travel_k: Floats = np.maximum([move_k, -move_k], 0.0)
+    travel_k: Floats = clip(np.array([move_k, -move_k]), 0.0, _LONGEST_K)
     if (before := record.before) is not None and before.travel_k is not None:
         travel_k += before.travel_k * math.exp((before.time_s - record.time_s) / _FADE_S)
     return travel_k
