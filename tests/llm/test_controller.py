@@ -18,7 +18,7 @@ TWELVE = coldloop.Site.uniform(12)
 
 def test_the_real_model_decides_in_the_reasoned_form(llama_server):
     site = coldloop.Site(("East hall",), (("a", "b"),))
-    proposal = controller(llama_server, site, examples=1).decide(observation(site, 35.0))
+    proposal = controller(llama_server, site, examples=0).decide(observation(site, 35.0))
     assert validate(proposal, site).abstain is None
     assert proposal.details["requests"] == 1
     assert C + 20 <= proposal.supply_k[0] <= C + 28
