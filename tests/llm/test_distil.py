@@ -55,6 +55,7 @@ def test_one_command_goes_from_a_config_to_a_served_student_and_resumes():
     for change, complaint in {
         "objective.ceiling_k=317.15": "objective.ceiling_k 45.00 °C, not 44.00 °C",
         "limits.dp_kpa=[100, 200]": "limits.dp_kpa 100.0 to 250.0 kPa, not",
+        'site.cdus=["B", "A", "C", "D"]': "site.cdus with the digest",
         "controllers.student.form=compact": "form fine, not compact",
     }.items():
         with pytest.raises(InputError, match=complaint):

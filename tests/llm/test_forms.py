@@ -98,11 +98,9 @@ def test_the_shipped_examples_are_hot_cold_and_uneven_and_valid_on_any_site(name
     assert max(map(examples.unevenness, cdus)) > 0.5
 
 
-def test_the_fine_form_tells_a_cdu_with_less_flow_from_one_whose_pump_is_slower():
-    seen = view(SITE, observation(celsius=40.0), range(1))
-
-    def rise(dp_kpa, rise_k):
-        cdu = replace(seen.cdus[0], dp_kpa=dp_kpa, supply_k=C + 40 - rise_k)
-        return int(form_for("fine").question(replace(seen, cdus=(cdu,))).split("cdu")[1].split()[3])
-
-    assert rise(25.0, 12.0) == rise(36.0, 10.0) < rise(36.0, 12.0)
+def test_the_fine_form_tells_like_cdus_apart_and_shows_nothing_of_the_setpoints_in_force():
+    question, seen = form_for("fine").question, observation(celsius=40.0)
+    each = [view(SITE, seen, range(cdu, cdu + 1)) for cdu in range(SITE.n_cdus)]
+    assert len(set(map(question, each))) == SITE.n_cdus
+    moved = replace(each[0].cdus[0], dp_kpa=37.0, supply_k=C + 35)
+    assert question(replace(each[0], cdus=(moved,))) == question(each[0])

@@ -10,14 +10,17 @@ from coldloop_plugins.llm.terms import Action, Cdu, Setting, View
 
 TOP = 99
 _AIR_K = (ZERO_C_K - 9.5, ZERO_C_K + 40.0)
-_RISE_K = (0.0, 25.0)
 _TREND_K_PER_S = (-2 / 60, 2 / 60)
 #: A branch's load or flow, over its CDU's mean.
 _RELATIVE = (0.0, 3.0)
 
 
 class Fine(Form):
-    """No setpoint in force is shown, since a student would learn to copy it, and then drift."""
+    """Nothing shown is made from a setpoint in force. A student would learn to copy it, and then
+    drift; or take a rise that has only shrunk because the setpoint moved for a lighter load.
+
+    So it tells two CDUs of one size apart by their places, and learns what each needs.
+    """
 
     def instructions(self) -> str:
         parts = {"supply": "its supply", "dp": "its pressure", "valve": "each branch's flow"}
@@ -25,7 +28,7 @@ class Fine(Form):
         return (
             "Every number is a level from 00, the lowest, to 99. After hall come the outdoor air, "
             "the hall's load, its heaviest CDU's, and its hottest branch. After each cdu come its "
-            "size, load, temperature, rise at mid pressure, trend, and any branches' loads.\n"
+            "size, load, temperature, place in the hall, trend, and any branches' loads.\n"
             'Answer in JSON. In "set", write '
             + "the tower's level, then " * self.offers("tower")
             + f"for each CDU {asked}, each as a space and two digits."
@@ -92,14 +95,11 @@ class Fine(Form):
         level_k = self.frame.level_k([cdu]) if cdu.known_k else cdu.supply_k
         known_w = [power_w for power_w in cdu.powers_w if power_w is not None]
         mean_w = max(fmean(known_w or [0.0]), 1.0)
-        # The rise is shown at one pressure. Else a CDU with less flow, whose pump makes up for it,
-        # looks like its neighbour, and gets that one's slower pump.
-        flow = math.sqrt(max(cdu.dp_kpa, 0.0) / max(fmean(self.frame.dp_kpa), 1.0))
         values = [
             (math.log10(cdu.most_w), (4.0, 6.5)),
             (cdu.load if known_w else 0.0, (0.0, 1.0)),
             (level_k, self._temperatures_k()),
-            ((level_k - cdu.supply_k) * flow, _RISE_K),
+            (cdu.place, (0.0, 1.0)),
             (cdu.trend_k_per_s or 0.0, _TREND_K_PER_S),
         ]
         if self.offers("valve"):

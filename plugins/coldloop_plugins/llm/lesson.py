@@ -36,6 +36,7 @@ def of(form: str, frame: Frame, prompt: str) -> dict[str, str]:
     }
     scales = {"the weather": ", ".join(frame.bulbs)}
     scales["most_load_w"] = "{:.0f} to {:.0f}".format(*frame.most_w)
+    scales["site.cdus"] = f"with the digest {frame.order}"
     return {
         "form": form,
         "prompt_file": prompt or "none",

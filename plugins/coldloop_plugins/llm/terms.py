@@ -1,5 +1,6 @@
 """What a model is shown and what it answers, in SI units, before either is put into words."""
 
+import hashlib
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -40,6 +41,8 @@ class Cdu:
     announced_in_s: float = 0.0
     #: The top of the scale on which the fine form shows a branch's load.
     most_w: float = 1.0
+    #: Where it stands in `site.cdus`, from 0 for the first to 1 for the last.
+    place: float = 0.0
 
     @property
     def known_k(self) -> list[float]:
@@ -119,6 +122,8 @@ class Frame:
     bulbs: tuple[str, ...] = ()
     #: The least and the greatest `Cdu.most_w`.
     most_w: tuple[float, float] = (1.0, 1.0)
+    #: The CDUs' names in their order, as a digest.
+    order: str = ""
 
     @classmethod
     def of(
@@ -147,6 +152,7 @@ class Frame:
             objective.chip_ceiling_k if "chip_temperature" in site.sensors else None,
             tuple(f"{name}_k" for name in ("wet_bulb", "dry_bulb") if name in site.sensors),
             (float(np.min(options.most_load_w)), float(np.max(options.most_load_w))),
+            hashlib.sha256("\n".join(site.cdus).encode()).hexdigest()[:8],
         )
 
     @property
@@ -230,6 +236,7 @@ def views(
             float(announced_w[cdu]),
             float(in_s[cdu]),
             float(most_w[cdu]),
+            cdu / max(site.n_cdus - 1, 1),
         )
 
     counts, whole = site.branch_counts, None

@@ -41,5 +41,5 @@ PRESETS = {
         epochs=1,
         large=False,
     ),
-    "tiny": Preset(model="", learning_rate=3e-3, batch=128, accumulation=1, epochs=3, large=False),
+    "tiny": Preset(model="", learning_rate=3e-3, batch=128, accumulation=1, epochs=8, large=False),
 }
