@@ -41,6 +41,11 @@ def some(names: Iterable[str], most: int = 4) -> str:
     return " and ".join(filter(None, [", ".join(items[:-1]), *items[-1:]]))
 
 
+def counted(count: int, one: str, many: str = "") -> str:
+    """`1 CDU` or `1,000 CDUs`. `many` is a plural that takes more than an s."""
+    return f"{count:,} {one if count == 1 else many or f'{one}s'}"
+
+
 def seconds(text: str, option: str) -> float:
     """A duration such as 90, 90s, 30m, 1h30m or 7d."""
     spelt = text.strip().lower()

@@ -25,7 +25,7 @@ def test_one_command_goes_from_a_config_to_a_served_student_and_resumes():
     second = command(*distil, "--rounds", 2, "--scored", 1, "--resume", timeout=280)
     assert "Round 1" not in second.stderr
     assert "Round 2 of 2: gathering, with student in charge" in second.stderr
-    assert "It honours the schema" in second.stderr
+    assert "It honours the schema, and decided for one CDU in" in second.stderr
     assert "fallback" not in second.stderr
     made = json.loads(second.stdout)
     assert made["score"]["metric"] == "cooling_power_w"
@@ -77,3 +77,15 @@ def test_a_run_is_never_overwritten_or_resumed_as_another():
         begin()
     with pytest.raises(InputError, match=r"another seed and limits\.dp_kpa"):
         begin("limits.dp_kpa=[20, 38]", resume=True, seed=1)
+
+
+@pytest.mark.parametrize("trusted", [True, False])
+def test_a_hot_student_is_told_to_give_up_the_reserve_only_if_it_keeps_it(trusted):
+    from coldloop_plugins.llm.cli.distil import _scores
+
+    peaks_k = {"fixed": 315, "teacher": 317, "student": 319}
+    score = {role: {"mean": 5e4, "peak_k": peak_k} for role, peak_k in peaks_k.items()}
+    score |= {"metric": "cooling_power_w", "share_of_gain": 0.9}
+    warning = _scores(score, "predictive", trusted)[-1]
+    assert warning.startswith("Warning: it peaks 2.0 °C over its teacher. Teach it")
+    assert ("keeps_reserve = false" in warning) == trusted

@@ -8,7 +8,7 @@ from coldloop.control.record import Offer, TickRecord
 from coldloop.explain.stages import branch_of, concerned, hottest_among
 from coldloop.explain.units import Units, duration
 from coldloop.site import Ints, Site
-from coldloop.text import plain
+from coldloop.text import counted, plain
 
 _QUOTE_LIMIT = 600
 _WHY = {
@@ -84,7 +84,7 @@ def uncooled(record: TickRecord, units: Units, cdu: int | None) -> str:
         trip_k = record.rules.limits.of(site).branch_trip_k[branch]
         limit = f"having reached the {units.show(trip_k, 'K')} trip temperature"
     more = int(site.any_by_cdu(hot).sum()) - 1
-    others = f", nor {more} other hot CDU{'s' * (more > 1)}" if more else ""
+    others = f", nor {counted(more, 'other hot CDU')}" if more else ""
     level = f"{branch_of(site, branch)} is at {units.show(temperature_k[branch], 'K')}"
     who = "this Coldloop" if record.custody() in _OTHERS else "Coldloop"
     return f"Warning: {level}, {limit}, and {who} is not cooling it{others}."

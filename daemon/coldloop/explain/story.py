@@ -20,7 +20,7 @@ from coldloop.explain.units import Unit, Units, duration, sentence, within
 from coldloop.points import ACTUATORS, Scope
 from coldloop.reasons import Because
 from coldloop.site import Floats
-from coldloop.text import plain, some
+from coldloop.text import counted, plain, some
 
 _MOST_EPISODES = 8
 _MOST_EVENTS = 8
@@ -279,6 +279,6 @@ def _events(
             times.setdefault(plain(event.text, 400).rstrip("."), []).append(event.time)
     said = []
     for text, (first, *later) in list(times.items())[:_MOST_EVENTS]:
-        again = f", and {len(later)} more time{'s' * (len(later) > 1)}" if later else ""
+        again = f", and {counted(len(later), 'more time')}" if later else ""
         said.append((first, f"At {at(first)}{again}: {text}."))
     return said, len(times) - len(said)

@@ -14,7 +14,7 @@ from coldloop.model import hall_of, warnings_for
 from coldloop.plants import open_plant
 from coldloop.plants.base import Link
 from coldloop.service.notify import service_for
-from coldloop.text import did_you_mean, some
+from coldloop.text import counted, did_you_mean, some
 
 
 def model_warnings(settings: Settings) -> list[str]:
@@ -27,7 +27,8 @@ def model_warnings(settings: Settings) -> list[str]:
 async def check(settings: Settings, controller: str | None) -> AsyncIterator[str]:
     """Yields a line for each thing that is in order, and raises at the first that is not."""
     site = settings.layout
-    yield f"Site: {site.n_cdus} CDUs and {site.n_branches} branches."
+    branches = counted(site.n_branches, "branch", "branches")
+    yield f"Site: {counted(site.n_cdus, 'CDU')} and {branches}."
     yield f"Reads: {some(sorted(site.sensors), 20)}."
     yield f"Writes: {some(sorted(site.actuators)) or 'nothing'}."
     for warning in warnings_for(hall_of(settings), settings.limits, unit=settings.web.unit):

@@ -18,6 +18,7 @@ from coldloop.service.checkup import model_warnings
 from coldloop.service.notify import Target
 from coldloop.service.output import Output
 from coldloop.service.systemd import Notifier
+from coldloop.text import counted
 
 _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
 
@@ -64,7 +65,7 @@ async def serve(
             raise
         finally:
             notifier.close()
-        event(EventKind.STOP, f"Stopped after {loop.ticks:,} tick{'s' * (loop.ticks != 1)}.", {})
+        event(EventKind.STOP, f"Stopped after {counted(loop.ticks, 'tick')}.", {})
     return parts.status.document()
 
 

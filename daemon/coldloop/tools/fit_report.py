@@ -12,7 +12,7 @@ from coldloop.model.fitting.scores import difference, hourly_power_w, rms, verdi
 from coldloop.model.trends import Trends
 from coldloop.points import POINTS, Scope
 from coldloop.site import Floats
-from coldloop.text import some
+from coldloop.text import counted, some
 from coldloop.tools.report import Grid, Plot, Report, Section, Series, local_times, shown
 
 #: Past so many CDUs, only those that are fitted worst get plots, and all still get a row.
@@ -36,7 +36,7 @@ def parts(hall: Hall) -> str:
     cooler = "a dry cooler" + " with pads" * bool(hall.pad_effectiveness)
     rejects = {Rejection.TOWER: ["a wet tower"], Rejection.DRY_COOLER: [cooler]}
     plant = some(rejects.get(hall.rejection, []) + ["a chiller"] * hall.has_chiller)
-    return f"{hall.site.n_cdus} CDU{'s' * (hall.site.n_cdus > 1)} on {plant or 'facility water'}"
+    return f"{counted(hall.site.n_cdus, 'CDU')} on {plant or 'facility water'}"
 
 
 class _Plots:

@@ -43,9 +43,10 @@ async def probe(
             f"The server at {url} answers and has {model}, but does not honour the schema: "
             f"{error}. Use one that takes `response_format`, such as vLLM or llama-server."
         ) from None
+    cdus = "one CDU" if len(group) == 1 else f"{len(group)} CDUs"
     return [
         f"The server at {url} answers, and has {model}.",
-        f"It honours the schema, and decided for {len(group)} CDUs in {reply.latency_s:.2f} s.",
+        f"It honours the schema, and decided for {cdus} in {reply.latency_s:.2f} s.",
     ]
 
 

@@ -6,7 +6,7 @@ from rich.console import Console
 from rich.text import Text
 
 from coldloop.explain import Units
-from coldloop.text import plain
+from coldloop.text import counted, plain
 from coldloop.tools.report import Grid
 from coldloop.tools.report.saving import amount_of
 from coldloop.tools.report.terminal import print_grid
@@ -44,11 +44,12 @@ def describe(study: Study) -> str:
     clocks = ", or ".join(_CLOCKS[clock] for clock in plan.clocks)
     latency = "" if plan.latency_s is None else f" ({plan.latency_s:g} s an answer)"
     return plain(
-        f"{count} episode{'s' * (count > 1)} of {study.results[0].outcomes[0]['steps']:,} scored "
+        f"{counted(count, 'episode')} of {study.results[0].outcomes[0]['steps']:,} scored "
         f"steps of {plan.step_s:g} s, after {plan.unscored_s / 60:g} min of warm-up, on {plant} "
-        f"with {settings.layout.n_cdus:,} CDUs and {workload}. Objective: {objective.kind}, with "
-        f"target {units.show(objective.target_k, 'K')} and ceiling "
-        f"{units.show(objective.ceiling_k, 'K')}. The plant {clocks}{latency}. Cooling power is "
+        f"with {counted(settings.layout.n_cdus, 'CDU')} and {workload}. "
+        f"Objective: {objective.kind}, with target {units.show(objective.target_k, 'K')} "
+        f"and ceiling {units.show(objective.ceiling_k, 'K')}. "
+        f"The plant {clocks}{latency}. Cooling power is "
         f"fans, all pumps and chillers, at {rates.tariff_usd_per_kwh:g} USD and "
         f"{rates.carbon_kg_per_kwh:g} kg of CO₂ a kWh. Energy efficiency counts fans only."
         + " Figures are mean ± standard deviation over the episodes."

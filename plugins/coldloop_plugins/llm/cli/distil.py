@@ -84,7 +84,8 @@ def distil(
             options.print_json({"model": model, **served, "score": score})
         else:
             print(f"Wrote {plain(model)}, which passes the check.")
-            print(*_scores(score, teacher) if score else (), sep="\n")
+            trusted = distiller.table(port)["keeps_reserve"]
+            print(*_scores(score, teacher, trusted) if score else (), sep="\n")
             print(f"Add its {serving.TABLE} to the config, and run with --controller {STUDENT}:")
             print("", *map(plain, text.splitlines()), sep="\n")
         sys.stdout.flush()
@@ -98,7 +99,7 @@ def _tell(line: str) -> None:
     print(plain(line), file=sys.stderr, flush=True)
 
 
-def _scores(score: dict[str, Any], teacher: str) -> list[str]:
+def _scores(score: dict[str, Any], teacher: str, trusted: bool) -> list[str]:
     lines = []
     for role, name in {"fixed": "fixed", "teacher": teacher, "student": "student"}.items():
         mean, peak_c = score[role]["mean"], score[role]["peak_k"] - ZERO_C_K
@@ -108,8 +109,7 @@ def _scores(score: dict[str, Any], teacher: str) -> list[str]:
         lines.append(f"It gets {score['share_of_gain']:.0%} of its teacher's gain over fixed.")
     hotter_k = score["student"]["peak_k"] - score["teacher"]["peak_k"]
     if hotter_k > _SAME_PEAK_K:
-        lines.append(
-            f"Warning: it peaks {hotter_k:.1f} °C over its teacher. Run it with "
-            "keeps_reserve = false, which is cooler and saves less."
-        )
+        mend = "Teach it with more --rounds and --resume"
+        mend += ", or set keeps_reserve = false, which is cooler and saves less" if trusted else ""
+        lines.append(f"Warning: it peaks {hotter_k:.1f} °C over its teacher. {mend}.")
     return lines
