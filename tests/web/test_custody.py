@@ -36,10 +36,11 @@ def never_claims_the_plant(page, served, cause, reason):
 
 
 def shows_the_setpoints_of_the_bms(page, served):
+    # The read-back comes a tick or more after the handover.
+    held = "coldloop_cdu_supply_in_force_celsius", "North-2"
+    until(lambda: served.metrics()[held] == pytest.approx(29))
     expect(page.locator("#moment td.in-force").first).to_have_text("29.0 °C")
     expect(page.locator("#diagram .fact", has_text="BMS supply").first).to_contain_text("29.0 °C")
-    held = served.metrics()["coldloop_cdu_supply_in_force_celsius", "North-2"]
-    assert held == pytest.approx(29)
 
 
 def test_a_trip_is_the_guards_only_until_a_pause_or_a_leak(hall, page):
