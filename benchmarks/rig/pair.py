@@ -83,6 +83,8 @@ class Member:
         template = f"""'{{"value": {{value}}, "by": "{name}"}}'"""
         self._config, self.sets = config, [*sets, f"plant.write.supply.template={template}"]
         self.process = self._start()
+        #: When the broker last passed on a beat of its lease.
+        self.heard_s = -math.inf
 
     def _start(self) -> "subprocess.Popen[bytes]":
         with self._config.with_name(f"{self.name}.log").open("ab") as log:
@@ -124,7 +126,9 @@ class Pair:
                 ours, theirs = statuses[active], statuses[standby]
                 alarms = {alarm["code"] for alarm in ours.get("alarms", ())}
                 holds = ours.get("in_control") or ours.get("custody") == "paused"
-                if holds and theirs.get("custody") == "standby" and "standby" not in alarms:
+                # The alarm for a missing standby comes some seconds late.
+                fit = time.monotonic() - standby.heard_s < 1.0 and "standby" not in alarms
+                if holds and theirs.get("custody") == "standby" and fit:
                     return active, standby
             return None
 
@@ -144,6 +148,11 @@ class Pair:
         if topic.endswith("/in_control"):
             self._fed_s = -math.inf if payload == b"0" else time.monotonic()
             return
+        if topic.endswith("/owner"):
+            for member in self.members:
+                if f"process {member.process.pid} on ".encode() in payload:
+                    member.heard_s = time.monotonic()
+            return
         cdu, said = topic.split("/")[1], json.loads(payload)
         if cdu == "1":
             move_k = abs(said["value"] - self.supply_c[cdu])
@@ -154,7 +163,7 @@ class Pair:
 
     async def serve(self, session: Session) -> None:
         self.session = session
-        await session.subscribe(["coldloop/in_control", "supply/+/set"])
+        await session.subscribe(["coldloop/in_control", "coldloop/owner", "supply/+/set"])
         while True:
             if (now_s := time.monotonic()) - self._fed_s > WATCHDOG_S:
                 self.fallbacks, self._fed_s = self.fallbacks + 1, math.inf
